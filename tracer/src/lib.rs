@@ -1,0 +1,4 @@
+//! The inside of the `memcreep` program. The command line is the stable interface; this is not.
+#![doc(hidden)]
+
+pub mod model;
