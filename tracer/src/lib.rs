@@ -3,3 +3,4 @@
 
 pub mod model;
 pub mod target;
+pub mod recording;
