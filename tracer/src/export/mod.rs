@@ -1,0 +1,26 @@
+//! Profiles and snapshots in the forms that people and other programs read, one module per format.
+//!
+//! Names come from the traced job and may hold anything. Each format keeps them from being read
+//! as its own syntax, or as commands to a terminal.
+
+#[cfg(test)]
+mod fixtures;
+pub mod folded;
+pub mod json;
+pub mod pprof;
+mod profile;
+pub mod speedscope;
+pub mod svg;
+pub mod text;
+
+pub use profile::growth;
+
+use crate::model::Memory;
+
+fn memory_in_prose(memory: Memory) -> &'static str {
+    match memory {
+        Memory::Host => "host",
+        Memory::Gpu => "GPU",
+        Memory::Pinned => "pinned",
+    }
+}

@@ -1,0 +1,212 @@
+//! Interactive flame graphs, drawn by inferno.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use rustc_hash::FxHashSet;
+
+use super::folded::{fold, name, xml_safe};
+use super::memory_in_prose;
+use super::profile::NO_STACK;
+use crate::model::{Frame, Language, Origin, Profile, units};
+
+/// About as many as fit between the buttons.
+const TITLE_CHARACTERS: usize = 96;
+/// inferno's sums overflow on totals far above this, so larger ones are scaled down for it.
+const MAX_TOTAL: u128 = 1 << 52;
+const GREY: Color = Color { r: 205, g: 205, b: 205 };
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = fold(profile);
+    if stacks.is_empty() {
+        return write_empty(profile, out);
+    }
+    let mut palette = PaletteMap::default();
+    for name in ["", NO_STACK] {
+        palette.insert(name, GREY);
+    }
+    let mut seen = FxHashSet::default();
+    for frame in profile.samples.iter().flat_map(|sample| sample.stack.iter()) {
+        if seen.insert(frame) {
+            palette.insert(name(frame), colour(frame));
+        }
+    }
+    let mut options = options(&profile.title);
+    options.palette_map = Some(&mut palette);
+    options.subtitle = Some(format!(
+        "{} of {} memory. Orange: your code. Blue: other Python. Green: other compiled code.",
+        units::size(total(&stacks)),
+        memory_in_prose(profile.memory),
+    ));
+    draw(options, stacks.iter().map(|(stack, &bytes)| (stack.as_str(), [bytes])).collect(), out)
+}
+
+/// Widths are those of `after`. A stack's innermost frame is red if it grew and blue if it shrank.
+pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let (earlier, later) = (fold(before), fold(after));
+    if later.is_empty() {
+        return write_empty(after, out);
+    }
+    let mut options = options(&after.title);
+    options.subtitle = Some(format!(
+        "{} of {} memory, {} since {}. Red grew, blue shrank.",
+        units::size(total(&later)),
+        memory_in_prose(after.memory),
+        units::change(total(&later) as f64 - total(&earlier) as f64),
+        title(&before.title),
+    ));
+    let rows = later
+        .iter()
+        .map(|(stack, &bytes)| (stack.as_str(), [earlier.get(stack).copied().unwrap_or(0), bytes]));
+    draw(options, rows.collect(), out)
+}
+
+fn options<'a>(heading: &str) -> Options<'a> {
+    let mut options = Options::default();
+    options.title = title(heading);
+    options.count_name = "bytes".to_owned();
+    options.bgcolors = Some(BackgroundColor::Grey);
+    options.text_truncate_direction = TextTruncateDirection::Right;
+    options
+}
+
+fn draw<const COLUMNS: usize>(
+    mut options: Options,
+    mut rows: Vec<(&str, [u64; COLUMNS])>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    // inferno sorts whole lines, which splits the box of `f` when `f2` falls between `f 10` and
+    // `f;g 10`. As a flame chart it takes our order instead, last line first.
+    rows.sort_by(|(left, _), (right, _)| right.split(';').cmp(left.split(';')));
+    options.flame_chart = true;
+
+    let sum: u128 = rows.iter().flat_map(|(_, columns)| columns).map(|&n| u128::from(n)).sum();
+    let scale = sum / MAX_TOTAL + 1;
+    options.factor = scale as f64;
+    let line = |(stack, columns): (&str, [u64; COLUMNS])| {
+        let counts = columns.map(|bytes| u128::from(bytes).div_ceil(scale).to_string());
+        format!("{stack} {}", counts.join(" "))
+    };
+    let lines: Vec<_> = rows.into_iter().map(line).collect();
+    let mut out = BufWriter::new(out);
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut out)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// inferno treats an empty profile as an error.
+fn write_empty(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let title = title(&profile.title).replace('&', "&amp;");
+    let title = title.replace('<', "&lt;").replace('>', "&gt;");
+    let memory = memory_in_prose(profile.memory);
+    writeln!(
+        out,
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="80" font-family="monospace" text-anchor="middle">
+<rect width="100%" height="100%" fill="whitesmoke"/>
+<text x="50%" y="28" font-size="17">{title}</text>
+<text x="50%" y="58" font-size="12">Nothing to draw: this profile holds no {memory} memory.</text>
+</svg>"#
+    )
+}
+
+fn title(text: &str) -> String {
+    let text = xml_safe(text);
+    let characters: Vec<_> = text.chars().collect();
+    if characters.len() <= TITLE_CHARACTERS {
+        return text;
+    }
+    // The end names the moment, so it is the middle that goes.
+    let half = TITLE_CHARACTERS / 2 - 1;
+    let (start, end) = (&characters[..half], &characters[characters.len() - half..]);
+    start.iter().chain(&['…']).chain(end).collect()
+}
+
+fn total(stacks: &BTreeMap<String, u64>) -> u64 {
+    stacks.values().copied().fold(0, u64::saturating_add)
+}
+
+fn colour(frame: &Frame) -> Color {
+    // Neighbouring boxes have no border, so each function gets its own shade.
+    let shade = (crc32fast::hash(frame.function.as_bytes()) % 40) as u8;
+    match (frame.origin, frame.language) {
+        (Origin::Marker, _) => GREY,
+        (Origin::User, _) => Color { r: 250, g: 150 + shade, b: 60 + shade },
+        (_, Language::Python) => Color { r: 125 + shade, g: 170 + shade, b: 240 },
+        _ => Color { r: 125 + shade, g: 185 + shade, b: 135 + shade },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::*;
+    use super::*;
+
+    /// The markup of the box whose tooltip starts with `tooltip`.
+    fn only_box<'a>(svg: &'a str, tooltip: &str) -> &'a str {
+        let boxes: Vec<_> = svg.split("<g><title>").filter(|g| g.starts_with(tooltip)).collect();
+        assert_eq!(boxes.len(), 1, "{tooltip}");
+        boxes[0]
+    }
+
+    #[test]
+    fn boxes_carry_their_bytes_and_the_users_code_stands_out() {
+        let svg = written(|out| write(&profile(), out));
+        only_box(&svg, "all (8,500 bytes");
+        assert!(only_box(&svg, "log_metrics (train.py:88) (5,000 bytes").contains("rgb(250,"));
+        assert!(!only_box(&svg, "Buffer::grow (3,000 bytes").contains("rgb(250,"));
+    }
+
+    #[test]
+    fn a_function_is_one_box_whatever_its_neighbours_are_called() {
+        let mut profile = flat(&[("f", 10), ("f2", 10)]);
+        profile.samples.push(sample(vec![native("f"), native("g")], 10));
+        only_box(&written(|out| write(&profile, out)), "f (20 bytes");
+    }
+
+    #[test]
+    fn a_diff_is_red_where_it_grew_and_blue_where_it_shrank() {
+        let before = flat(&[("grew", 10), ("shrank", 50), ("same", 20)]);
+        let after = flat(&[("grew", 50), ("shrank", 10), ("same", 20)]);
+        let svg = written(|out| write_diff(&before, &after, out));
+        assert!(only_box(&svg, "grew (50 bytes").contains("rgb(255,100,100)"));
+        assert!(only_box(&svg, "shrank (10 bytes").contains("rgb(100,100,255)"));
+        assert!(only_box(&svg, "same (20 bytes").contains("rgb(250,250,250)"));
+    }
+
+    #[test]
+    fn an_empty_profile_says_so() {
+        let empty = Profile { samples: Vec::new(), ..hostile_profile() };
+        let diff = written(|out| write_diff(&profile(), &empty, out));
+        assert_eq!(written(|out| write(&empty, out)), diff);
+        assert!(diff.contains("holds no host memory") && diff.ends_with("</svg>\n"));
+        assert!(diff.contains("&lt;script&gt;") && !diff.contains("]]>"));
+        assert_inert(&diff);
+    }
+
+    #[test]
+    fn absurd_sizes_do_not_overflow() {
+        let huge = flat(&[("a", u64::MAX), ("b", u64::MAX), ("c", 1)]);
+        assert!(only_box(&written(|out| write(&huge, out)), "a (").contains("50.00%"));
+        only_box(&written(|out| write_diff(&profile(), &huge, out)), "b (");
+        only_box(&written(|out| write_diff(&huge, &flat(&[("a", 1)]), out)), "a (");
+    }
+
+    #[test]
+    fn names_stay_text() {
+        let tame = written(|out| write(&profile(), out));
+        let hostile = hostile_profile();
+        let diff = written(|out| write_diff(&hostile, &hostile, out));
+        for svg in [written(|out| write(&hostile, out)), diff] {
+            for markup in ["<script", "</script", "]]>", "<!--", "<svg"] {
+                assert_eq!(svg.matches(markup).count(), tame.matches(markup).count(), "{markup}");
+            }
+            assert!(!svg.contains(['\x1b', '\0', '\u{ffff}']));
+            assert_eq!(svg.matches("<g><title>").count(), 1 + 3 * HOSTILE.len());
+            only_box(&svg, "all (1,200 bytes");
+            assert!(svg.contains("<title>kernel_(k) (100 bytes"));
+            assert!(svg.contains("<title>worker_12 (100 bytes"));
+        }
+    }
+}

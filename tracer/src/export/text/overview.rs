@@ -1,0 +1,178 @@
+//! The parts of the report that are about the whole job.
+
+use super::page::{Page, WIDTH, clip};
+use super::phrases::{self, count, percent};
+use crate::model::units::{change, duration, size};
+use crate::model::{Ending, Gauge, HeapMode, Snapshot, Status};
+
+const MAX_KILLED: usize = 8;
+
+pub fn job(page: &mut Page, snapshot: &Snapshot) {
+    let Some(root) = snapshot.processes.first() else { return };
+    page.field("Command", &clip(&root.command, 2 * WIDTH));
+    let mut hosts: Vec<_> = snapshot.processes.iter().map(|p| p.host.as_str()).collect();
+    hosts.sort_unstable();
+    hosts.dedup();
+    let mut processes = format!("PID {} on {}", root.pid, clip(&root.host, WIDTH));
+    if snapshot.processes.len() > 1 {
+        processes += &format!(", {} in all", count(snapshot.processes.len() as u64, "process"));
+    }
+    if hosts.len() > 1 {
+        processes += &format!(" on {} hosts", hosts.len());
+    }
+    page.field("Processes", &processes);
+    let span = format!(
+        "{}, {}, {}",
+        duration(snapshot.seconds),
+        count(snapshot.epochs.len() as u64, "epoch"),
+        if snapshot.trace.from_start { "from the job's start" } else { "attached while it ran" },
+    );
+    page.field("Traced", &span);
+    let status = match snapshot.status {
+        Status::Open => "no end was recorded: the trace goes on, or memcreep was killed".to_owned(),
+        Status::Detached => "memcreep stopped and the job ran on".to_owned(),
+        Status::Ended(ending) => format!("the job {}", phrases::ending(ending)),
+    };
+    page.field("Status", &status);
+}
+
+pub fn memory(page: &mut Page, snapshot: &Snapshot) {
+    if snapshot.host.peak_bytes > 0 || snapshot.host.bytes > 0 {
+        page.field("Host", &phrases::level(&snapshot.host));
+        trend(page, &snapshot.host, snapshot.status);
+    }
+    for gpu in &snapshot.gpus {
+        let job = gpu.job.as_ref();
+        let level = job.map_or_else(|| "the job's share is unknown".to_owned(), phrases::level);
+        page.field(&format!("GPU {}", gpu.index), &level);
+        let whole = [(gpu.used_bytes, "used by all processes"), (gpu.capacity_bytes, "in all")];
+        match phrases::known_sizes(&whole).as_str() {
+            "" => page.field_line("", &gpu.name),
+            sizes => page.field_line("", &format!("{}: {sizes}", clip(&gpu.name, 40))),
+        }
+        if let Some(job) = job {
+            trend(page, job, snapshot.status);
+        }
+    }
+}
+
+fn trend(page: &mut Page, gauge: &Gauge, status: Status) {
+    page.field("  Growth", &phrases::rate(gauge.rate).unwrap_or_default());
+    if let Some(forecast) = gauge.forecast {
+        let verb = if matches!(status, Status::Ended(_)) { "would have been full" } else { "full" };
+        page.field("  Forecast", &format!("{verb} in {}", phrases::forecast(forecast)));
+    }
+}
+
+pub fn oom_kills(page: &mut Page, snapshot: &Snapshot) {
+    let killed = snapshot.processes.iter().filter(|p| p.ending == Some(Ending::OutOfMemory));
+    let killed: Vec<_> = killed.collect();
+    for process in killed.iter().take(MAX_KILLED) {
+        let rank = process.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
+        let host = clip(&process.host, 30);
+        page.line(&format!("  PID {}{rank} on {host}: {}", process.pid, process.command));
+    }
+    if killed.len() > MAX_KILLED {
+        page.line(&format!("  ... and {} more", killed.len() - MAX_KILLED));
+    }
+}
+
+pub fn books(page: &mut Page, snapshot: &Snapshot) {
+    let books = &snapshot.books;
+    let mut entry = |name: &str, amount: String| page.line(&format!("  {name:<26}{amount:>10}"));
+    let parts = books.total.parts().into_iter().filter(|&(_, bytes)| bytes != 0);
+    let parts: Vec<_> = parts.collect();
+    if books.baseline_bytes > 0 || books.total.change != 0 || !parts.is_empty() {
+        entry("Held when tracing began", size(books.baseline_bytes));
+        entry("Change since", change(books.total.change as f64));
+    }
+    for (name, bytes) in parts {
+        entry(&format!("  {name}"), change(bytes as f64));
+    }
+    if let Some(share) = books.explained {
+        page.wrap("  ", &format!("The findings explain {} of the growth.", percent(share)));
+    }
+    if snapshot.page_cache_bytes > 0 {
+        let cache = size(snapshot.page_cache_bytes);
+        page.wrap(
+            "  ",
+            &format!("Not counted: {cache} of page cache, which the kernel can reclaim."),
+        );
+    }
+}
+
+pub fn gpu_layers(page: &mut Page, snapshot: &Snapshot) {
+    let row = |[pid, device, cells @ ..]: [&str; 7]| {
+        format!("  {pid:<9}{device:<8}{}", cells.map(|cell| format!("{cell:>15}")).concat())
+    };
+    if !snapshot.gpu_use.is_empty() {
+        let names = ["PID", "Device", "NVML", "Context+older", "Driver", "Reserved", "Allocated"];
+        page.line(&row(names));
+    }
+    for used in &snapshot.gpu_use {
+        let [nvml, context, driver, reserved, allocated] = [
+            used.nvml_bytes,
+            used.context_and_earlier_bytes,
+            Some(used.driver_bytes),
+            used.reserved_bytes,
+            used.allocated_bytes,
+        ]
+        .map(|bytes| bytes.map_or_else(|| "unknown".to_owned(), size));
+        let device =
+            used.device.map_or_else(|| "unknown".to_owned(), |_| phrases::device(used.device));
+        let pid = used.pid.to_string();
+        page.line(&row([&pid, &device, &nvml, &context, &driver, &reserved, &allocated]));
+    }
+}
+
+pub fn tracing(page: &mut Page, snapshot: &Snapshot) {
+    let tracing = &snapshot.tracing;
+    if snapshot.seconds > 0.0 {
+        let mut heap = format!("traced for {} of the time", percent(tracing.heap_share));
+        if tracing.heap_mode == HeapMode::Off && tracing.heap_share == 0.0 {
+            heap = "not traced (--heap off)".to_owned();
+        } else if tracing.heap_windows.len() > 1 && tracing.heap_share < 1.0 {
+            heap += ", in windows; frees between them were not seen";
+        }
+        page.field("Heap", &heap);
+        let cost = percent(tracing.cost);
+        page.field("Cost", &format!("{cost} of the time of the worst-hit process, by estimate"));
+    }
+    let list = |counts: &[(u64, &str)]| {
+        let counts = counts.iter().filter(|(number, _)| *number > 0);
+        counts.map(|(number, what)| format!("{what}: {number}")).collect::<Vec<_>>().join("; ")
+    };
+    let losses = &tracing.losses;
+    let lost = [
+        (losses.allocations, "allocations"),
+        (losses.frees, "frees"),
+        (losses.process_events, "forks, execs and exits"),
+        (losses.table_full, "calls missed for a full table"),
+        (losses.unreadable, "calls with an unreadable result"),
+        (losses.stacks, "stacks"),
+    ];
+    page.field("Lost", &list(&lost));
+    let harmless = [
+        (losses.output, "writes not searched for epoch lines"),
+        (losses.coarsened, "blocks sampled more coarsely"),
+    ];
+    page.field("Under load", &list(&harmless));
+}
+
+/// Says so when the figures cannot be fully trusted.
+pub fn incomplete(page: &mut Page, snapshot: &Snapshot) {
+    let tracing = &snapshot.tracing;
+    let mut reasons = Vec::new();
+    if tracing.losses.lost() > 0 {
+        reasons.push(format!("the probes lost {}", count(tracing.losses.lost(), "event")));
+    }
+    if tracing.damaged {
+        reasons.push("part of the recording could not be read".to_owned());
+    }
+    if !reasons.is_empty() {
+        let reasons = reasons.join(", and ");
+        let risk = "Figures may be wrong: a lost free looks like a leak.";
+        page.blank();
+        page.wrap("", &format!("This trace is incomplete: {reasons}. {risk}"));
+    }
+}
