@@ -5,3 +5,4 @@ pub mod export;
 pub mod model;
 pub mod target;
 pub mod recording;
+pub mod tui;
