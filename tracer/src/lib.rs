@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 pub mod export;
+pub mod analysis;
 pub mod model;
 pub mod target;
 pub mod recording;
