@@ -51,6 +51,10 @@ pub enum Event {
     End {
         at: Nanos,
     },
+    /// The allocation that last failed in this process was tried again, and succeeded.
+    GpuRecovered {
+        process: ProcessId,
+    },
 }
 
 /// How the trace was made.
@@ -63,6 +67,8 @@ pub struct TraceInfo {
     pub heap_mode: HeapMode,
     /// Whether the job was traced from its first instruction.
     pub from_start: bool,
+    /// How long an epoch lasts while the timer makes them.
+    pub timer_epoch: Nanos,
 }
 
 /// When the heap probes are on.

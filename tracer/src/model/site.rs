@@ -35,6 +35,8 @@ pub enum Touch {
     Arena,
     /// It lies in memory that was allocated well before it was written.
     Reserved,
+    /// It lies in shared memory.
+    Shared,
 }
 
 /// A level at which memory is watched. Layers overlap, so only those of [`Layer::adds_up`] may

@@ -66,7 +66,8 @@ pub struct Pool {
     pub device: Device,
     pub allocated: u64,
     pub reserved: u64,
-    /// The most that was allocated at once since the last tick.
+    /// The least and the most that was allocated at once since the last tick.
+    pub floor: u64,
     pub peak: u64,
 }
 

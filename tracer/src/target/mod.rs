@@ -3,7 +3,11 @@
 mod body;
 pub mod cpython;
 pub mod elf;
+pub mod limits;
 pub mod memory;
+pub mod pagemap;
 pub mod placement;
+pub mod process;
 #[cfg(test)]
 mod testing;
+pub mod usage;

@@ -17,8 +17,15 @@ pub fn small_tick(at: Nanos) -> Event {
 
 fn full_tick() -> Tick {
     use Layer::*;
-    let touches =
-        [Touch::Unshared, Touch::Heap, Touch::Chunk, Touch::Mapping, Touch::Arena, Touch::Reserved];
+    let touches = [
+        Touch::Unshared,
+        Touch::Heap,
+        Touch::Chunk,
+        Touch::Mapping,
+        Touch::Arena,
+        Touch::Reserved,
+        Touch::Shared,
+    ];
     let layers =
         [Heap, Mapping, Shared, Arena, Objects, Chunk, Driver(None), Tensor(Some(1)), Pinned];
     let layers = layers.into_iter().chain(touches.map(Pages));
@@ -35,7 +42,14 @@ fn full_tick() -> Tick {
             cost: 14,
         }],
         turnover: vec![Turnover { process, size_class: 200, bytes: -15 }],
-        pools: vec![Pool { process, device: Some(2), allocated: 16, reserved: 17, peak: 18 }],
+        pools: vec![Pool {
+            process,
+            device: Some(2),
+            allocated: 16,
+            reserved: 17,
+            floor: 26,
+            peak: 18,
+        }],
         gpus: vec![GpuReading {
             index: 1,
             uuid: "u".into(),
@@ -80,6 +94,7 @@ pub fn every_variant() -> Vec<Event> {
             sample_bytes: 4096,
             heap_mode: HeapMode::Off,
             from_start: true,
+            timer_epoch: 27,
         }),
         Event::Process(ProcessInfo {
             id: process,
@@ -125,7 +140,7 @@ pub fn every_variant() -> Vec<Event> {
         [LimitSource::Option, LimitSource::Cgroup, LimitSource::Physical, LimitSource::Gpu];
     events.extend(limits.map(|source| Event::Limit(Limit { bytes: 25, source })));
     events.extend([HeapMode::Auto, HeapMode::Always, HeapMode::Off].map(Event::HeapMode));
-    events.push(Event::End { at: u64::MAX });
+    events.extend([Event::GpuRecovered { process }, Event::End { at: u64::MAX }]);
     events
 }
 
@@ -145,5 +160,6 @@ pub fn name(event: &Event) -> &'static str {
         Event::GpuFailure(_) => "GpuFailure",
         Event::Note(_) => "Note",
         Event::End { .. } => "End",
+        Event::GpuRecovered { .. } => "GpuRecovered",
     }
 }

@@ -32,6 +32,12 @@ impl SectionData {
     }
 }
 
+impl Default for SectionData {
+    fn default() -> Self {
+        Self { len: 0, bytes: Arc::new(LazyLock::new(Box::new(Vec::new))) }
+    }
+}
+
 impl Deref for SectionData {
     type Target = [u8];
 

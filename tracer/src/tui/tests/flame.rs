@@ -29,7 +29,10 @@ fn equal_stacks_merge_and_children_tile_their_parent() {
     profile.samples.extend(sample::profile().samples);
     let tree = Tree::new(&profile, false);
     assert_eq!(tree.nodes.len(), once.nodes.len());
-    assert_eq!(tree.nodes[ROOT].bytes, profile.samples.iter().map(|sample| sample.bytes).sum());
+    assert_eq!(
+        tree.nodes[ROOT].bytes,
+        profile.samples.iter().map(|sample| sample.bytes).sum::<u64>()
+    );
     for (at, node) in tree.nodes.iter().enumerate() {
         let mut end = node.start;
         for &child in tree.children(at) {

@@ -1,0 +1,230 @@
+//! Takes the measurements that make up a tick.
+
+use std::cell::LazyCell;
+
+use super::{
+    pump::{Pump, Tracer},
+    tracee::Tracee,
+};
+use crate::{
+    model::{
+        Ending, Event, Limit, LimitSource, Nanos, Probes, SECOND, StackId, Tick, Turnover, Usage,
+        seconds,
+    },
+    target::{pagemap::Pagemap, process, usage},
+};
+
+const SHORTEST_TICK: Nanos = SECOND / 10;
+const LONGEST_TICK: Nanos = 2 * SECOND;
+const LONGEST_BETWEEN_LEVELS: Nanos = 30 * SECOND;
+/// Ticks stay short for this long after a window opens.
+const HURRY: Nanos = 2 * SECOND;
+pub const FINEST_FAULT_INTERVAL: u32 = 16;
+/// The most sampled page faults wanted in a second.
+const FAULTS_A_SECOND: f64 = 600.0;
+/// The least change in a size class's turnover that is worth recording, in sampling intervals.
+const TURNOVER_STEP: i64 = 2;
+
+/// When measurements are due. They thin out as a trace gets old, so that a week stays small.
+#[derive(Default)]
+pub struct Cadence {
+    last_tick: Option<Nanos>,
+    last_levels: Nanos,
+    last_limit: Option<(Nanos, Limit)>,
+    hurried_until: Nanos,
+    /// The job's memory when levels were last taken.
+    bytes_at_levels: u64,
+    /// Sampled page faults since the last tick.
+    pub faults: u64,
+}
+
+impl Cadence {
+    pub fn hurry(&mut self, now: Nanos) {
+        self.hurried_until = now + HURRY;
+    }
+
+    pub fn is_due(&self, now: Nanos) -> bool {
+        let usual = (now / 600).clamp(SHORTEST_TICK, LONGEST_TICK);
+        let interval = if now < self.hurried_until { SHORTEST_TICK } else { usual };
+        self.last_tick.is_none_or(|last| now >= last + interval)
+    }
+
+    /// A job that is climbing fast may be about to die, and its last levels are the evidence.
+    fn wants_levels(&self, now: Nanos, bytes: u64) -> bool {
+        now < self.hurried_until
+            || now >= self.last_levels + (now / 600).min(LONGEST_BETWEEN_LEVELS)
+            || bytes > self.bytes_at_levels + self.bytes_at_levels / 10
+    }
+}
+
+impl Tracer {
+    pub fn announce(&mut self, stack: StackId, pid: u32) {
+        if let Some(stack) = self.unwinding.stacks.announce(stack, pid) {
+            self.outbox.stack(stack);
+        }
+    }
+
+    /// A tick of one process's levels alone.
+    pub fn report_levels(&mut self, tracee: &mut Tracee, at: Nanos) {
+        let mut tick = Tick { at, ..Tick::default() };
+        self.take_levels(tracee, &mut tick);
+        self.outbox.event(Event::Tick(tick));
+    }
+
+    fn take_levels(&mut self, tracee: &mut Tracee, tick: &mut Tick) {
+        let (ledger, first) = (&mut tracee.ledger, tick.levels.len());
+        let pagemap = LazyCell::new(|| Pagemap::open(tracee.thread));
+        let is_huge = |start| pagemap.as_ref().is_some_and(|pagemap| pagemap.is_huge(start));
+        ledger.mappings.measure_pages(&mut ledger.totals, is_huge);
+        ledger.totals.take_changes(tracee.info.id, &mut tick.levels);
+        for level in &tick.levels[first..] {
+            self.announce(level.site.stack, tracee.thread);
+        }
+        for (pool, has_changed) in tracee.pools.values_mut() {
+            tick.pools.extend(std::mem::take(has_changed).then_some(*pool));
+        }
+    }
+
+    /// What the sample holds, less what the heap has really gained, is what has been freed of
+    /// blocks that the probes never saw.
+    fn take_turnover(&mut self, tracee: &mut Tracee, tick: &mut Tick) -> Option<()> {
+        tracee.windows.opened_at(Probes::Heap)?;
+        let before = tracee.windows.net_at_opening?;
+        let net = self.kernel.counters(tracee.info.pid)?.net_bytes;
+        let sampled = tracee.ledger.blocks(Probes::Heap).0.footprints();
+        let step = i64::from(self.options.sample_bytes).max(4096) * TURNOVER_STEP;
+        for (class, reported) in tracee.turnover.iter_mut().enumerate() {
+            let bytes = sampled[class].wrapping_sub(net[class].wrapping_sub(before[class]));
+            if bytes.abs_diff(*reported) >= step as u64 {
+                *reported = bytes;
+                tick.turnover.push(Turnover {
+                    process: tracee.info.id,
+                    size_class: class as u8,
+                    bytes,
+                });
+            }
+        }
+        Some(())
+    }
+
+    /// Returns false if the process cannot be read.
+    fn take_usage(&mut self, tracee: &mut Tracee, tick: &mut Tick) -> bool {
+        let Some(resident) = usage::resident(tracee.thread) else { return false };
+        let all = usage::Overcount { anonymous: resident.anonymous, shared: resident.shared };
+        let overcount = tracee.overcount.unwrap_or(all);
+        let usage = Usage {
+            process: tracee.info.id,
+            anonymous: resident.anonymous,
+            inherited: overcount.anonymous.min(resident.anonymous),
+            shared: resident.shared.saturating_sub(overcount.shared),
+            files: resident.files,
+            cost: tracee.cost as Nanos,
+        };
+        // The root's is always sent, and marks this as a tick in which usage was read.
+        if tracee.usage.replace(usage) != Some(usage) || tick.usage.is_empty() {
+            tick.usage.push(usage);
+        }
+        true
+    }
+
+    /// Samples faults as finely as their rate allows.
+    fn pace_faults(&mut self, elapsed: Nanos) {
+        let rate =
+            std::mem::take(&mut self.cadence.faults) as f64 / seconds(elapsed.max(SHORTEST_TICK));
+        let old = self.kernel.settings.fault_interval;
+        let new = match rate / FAULTS_A_SECOND {
+            2.0.. => old.saturating_mul(2).min(1 << 14),
+            ..0.5 => (old / 2).max(FINEST_FAULT_INTERVAL),
+            _ => old,
+        };
+        if new != old {
+            self.kernel.settings.fault_interval = new;
+            let _ = self.kernel.apply_settings();
+        }
+    }
+}
+
+impl Pump {
+    /// Every process's levels as the ledger has them, which may be a moment in the past.
+    pub fn report_levels(&mut self, at: Nanos) {
+        let mut tick = Tick { at, ..Tick::default() };
+        self.tracees.values_mut().for_each(|tracee| self.tracer.take_levels(tracee, &mut tick));
+        self.tracer.outbox.event(Event::Tick(tick));
+    }
+
+    /// Measures the job as it is now. The ring should have just been drained.
+    pub fn tick(&mut self, with_levels: bool) {
+        let now = self.tracer.now();
+        let mut tick = Tick { at: now, ..Tick::default() };
+        let (overcounts, gpus) = {
+            let mut board = self.gauges.board();
+            (board.overcounts.take().unwrap_or_default(), board.gpus.take())
+        };
+        let mut unreadable = Vec::new();
+        for tracee in self.tracees.values_mut() {
+            tracee.overcount = overcounts.get(&tracee.info.id).copied().or(tracee.overcount);
+            if !self.tracer.take_usage(tracee, &mut tick) {
+                unreadable.push(tracee.info.pid);
+            }
+        }
+        let bytes = self.tracees.values().filter_map(|tracee| Some(tracee.usage?.total())).sum();
+        if with_levels || self.tracer.cadence.wants_levels(now, bytes) {
+            for tracee in self.tracees.values_mut() {
+                self.tracer.take_turnover(tracee, &mut tick);
+                self.tracer.take_levels(tracee, &mut tick);
+            }
+            (self.tracer.cadence.last_levels, self.tracer.cadence.bytes_at_levels) = (now, bytes);
+        }
+        for mut gpu in gpus.into_iter().flatten() {
+            gpu.processes.sort();
+            let last = self.gpus.get(&gpu.index);
+            if last.map_or(!gpu.processes.is_empty(), |last| *last != gpu) {
+                self.gpus.insert(gpu.index, gpu.clone());
+                tick.gpus.push(gpu);
+            }
+        }
+        let mut losses = self.tracer.kernel.losses();
+        losses.unknown_frees = self.tracer.unknown_frees;
+        tick.losses = (std::mem::replace(&mut self.losses, losses) != losses).then_some(losses);
+        self.tracer.outbox.event(Event::Tick(tick));
+        let last = self.tracer.cadence.last_tick.replace(now).unwrap_or(0);
+        self.tracer.pace_faults(now - last);
+        self.report_limit(now, bytes);
+        unreadable.into_iter().for_each(|pid| self.look_for(pid, now));
+    }
+
+    /// The thread through which a process was watched has gone.
+    fn look_for(&mut self, pid: u32, now: Nanos) {
+        let Some(tracee) = self.tracees.get_mut(&pid) else { return };
+        if let Some(thread) = process::live_thread(pid).filter(|thread| *thread != tracee.thread) {
+            (tracee.thread, tracee.missing_since) = (thread, None);
+            self.tracer.reattach(tracee, now);
+            self.post_job();
+        } else if process::start_time(pid).is_none()
+            && now - *tracee.missing_since.get_or_insert(now) > SECOND
+        {
+            // Its exit was lost, or came before it was a member.
+            self.tracer.kernel.remove_member(pid);
+            self.exit(pid, Ending::Unknown, now);
+        }
+    }
+
+    fn report_limit(&mut self, now: Nanos, bytes: u64) {
+        let last = self.tracer.cadence.last_limit;
+        if last.is_some_and(|(at, _)| now < at + 2 * SECOND) {
+            return;
+        }
+        let given =
+            self.tracer.options.limit.map(|bytes| Limit { bytes, source: LimitSource::Option });
+        let nearest = given.into_iter().chain(self.limits.nearest(bytes)).min_by_key(|l| l.bytes);
+        let Some(limit) = nearest else { return };
+        let is_close = |old: &Limit| {
+            old.source == limit.source && old.bytes.abs_diff(limit.bytes) < old.bytes / 50
+        };
+        let kept = last.map(|(_, old)| old).filter(is_close);
+        if kept.is_none() {
+            self.tracer.outbox.event(Event::Limit(limit));
+        }
+        self.tracer.cadence.last_limit = Some((now, kept.unwrap_or(limit)));
+    }
+}
