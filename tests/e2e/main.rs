@@ -1,0 +1,7 @@
+//! End-to-end tests: the real binary and real probes, on the jobs in `tests/jobs` and
+//! `tests/workloads`. `cargo xtask test` fetches what they need and runs them as root.
+#![cfg(test)]
+
+pub mod support;
+
+mod harness;
