@@ -20,6 +20,8 @@ use crate::{
 
 /// An allocator call open for longer than this is taken to be abandoned. CUDA calls can block.
 const LONGEST_CALL: u64 = 1_000_000_000;
+/// No allocator's code is spread over more bytes than this.
+const ALLOCATOR_SPAN: u64 = 1 << 20;
 
 /// On a function's entry, or on one of its `ret` instructions.
 #[uprobe]
@@ -91,19 +93,20 @@ fn on_instruction(registers: &pt_regs, cookie: Cookie) -> Option<()> {
             let origin = Origin { ip: user(sp), sp: sp.wrapping_add(8), bp };
             tensors::report(&current, cookie, &arguments, &origin);
         }
-        _ => begin(&current, cookie, sp, &arguments)?,
+        _ => begin(&current, cookie, &Origin { ip: registers.rip, sp, bp }, &arguments)?,
     }
     Some(())
 }
 
 #[inline(never)]
-fn begin(current: &Current, cookie: Cookie, sp: u64, arguments: &[u64; 5]) -> Option<()> {
+fn begin(current: &Current, cookie: Cookie, at: &Origin, arguments: &[u64; 5]) -> Option<()> {
     let call = call_in(maps::thread_or_new(current.thread)?, cookie)?;
-    let began = now();
-    if is_inside(call, cookie, sp, began) {
+    let (began, return_address) = (now(), user(at.sp));
+    if is_inside(call, cookie, (at.sp, return_address), began) {
         return None;
     }
-    (call.sp, call.return_address, call.began, call.cookie) = (sp, user(sp), began, cookie.0);
+    (call.sp, call.return_address, call.ip) = (at.sp, return_address, at.ip);
+    (call.began, call.cookie) = (began, cookie.0);
     match cookie.shape() {
         shape::CUDA => cuda::begin(current, call, arguments),
         _ => blocks::begin(current, call, arguments),
@@ -114,7 +117,7 @@ fn begin(current: &Current, cookie: Cookie, sp: u64, arguments: &[u64; 5]) -> Op
 /// Whether a new call at `sp` is made by `open`, or whether `open` was left without returning,
 /// by an exception, a `longjmp` or its probes being removed.
 #[inline(always)]
-fn is_inside(open: &Call, cookie: Cookie, sp: u64, now: u64) -> bool {
+fn is_inside(open: &Call, cookie: Cookie, (sp, caller): (u64, u64), now: u64) -> bool {
     if open.sp < sp {
         return false;
     }
@@ -126,7 +129,11 @@ fn is_inside(open: &Call, cookie: Cookie, sp: u64, now: u64) -> bool {
     let is_trampoline = returns_to != 0 && returns_to & 0xfff == 0;
     // A tail call has its caller's stack pointer. So has the same call made again.
     let is_repeat = open.sp == sp && open.cookie == cookie.0;
-    is_trampoline || (returns_to == open.return_address && !is_repeat)
+    // An abandoned call's return address can linger in the unused part of a later frame.
+    let is_foreign = cookie.slot() == slot::HEAP
+        && caller != open.return_address
+        && caller.abs_diff(open.ip) > ALLOCATOR_SPAN;
+    is_trampoline || (returns_to == open.return_address && !is_repeat && !is_foreign)
 }
 
 /// `sp` is where the return address lay.

@@ -37,6 +37,8 @@ pub struct Call {
     /// Where its return address lies, or zero when there is no call.
     pub sp: u64,
     pub return_address: u64,
+    /// The instruction that was probed.
+    pub ip: u64,
     pub began: u64,
     pub cookie: u64,
     pub values: [u64; 5],
@@ -48,9 +50,8 @@ pub struct Thread {
     pub calls: [Call; slot::COUNT],
 }
 
-static IDLE: Thread = Thread {
-    calls: [Call { sp: 0, return_address: 0, began: 0, cookie: 0, values: [0; 5] }; slot::COUNT],
-};
+const NO_CALL: Call = Call { sp: 0, return_address: 0, ip: 0, began: 0, cookie: 0, values: [0; 5] };
+static IDLE: Thread = Thread { calls: [NO_CALL; slot::COUNT] };
 
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {

@@ -30,6 +30,7 @@ const MADV_REMOVE: u32 = 9;
 const TMPFS_MAGIC: u64 = 0x0102_1994;
 /// The code segment of a 64-bit process. A 32-bit one numbers its system calls differently.
 const USER_CS: u64 = 0x33;
+const USER_TOP: u64 = (1 << 47) - 4096;
 
 macro_rules! register {
     ($registers:expr, $name:ident) => {
@@ -58,8 +59,7 @@ fn sys_enter(context: RawTracePointContext) -> i32 {
         let (address, length) = (register!(registers, rdi), register!(registers, rsi));
         let kind = match (number, register!(registers, rdx) as u32) {
             (MREMAP, _) => kind::REMAPPING,
-            // These are the ways in which the call can be seen to fail.
-            _ if address & 0xfff != 0 || length == 0 || length >> 47 != 0 => return 0,
+            _ if is_refused(address, length) => return 0,
             (MUNMAP, _) => kind::UNMAPPED,
             (_, MADV_DONTNEED | MADV_REMOVE) => kind::DISCARDED,
             _ => return 0,
@@ -67,6 +67,14 @@ fn sys_enter(context: RawTracePointContext) -> i32 {
         ring::send(current.settings, &current.record(kind, [address, length]), loss::FREES);
     }
     0
+}
+
+/// Whether a call on this range can be seen to fail before it is made.
+#[inline(always)]
+fn is_refused(address: u64, length: u64) -> bool {
+    // Only a process that has asked for addresses above the usual top has any.
+    let top = if address < USER_TOP { USER_TOP - address } else { USER_TOP };
+    address & 0xfff != 0 || length == 0 || length > top
 }
 
 #[raw_tracepoint]

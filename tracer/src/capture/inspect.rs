@@ -13,12 +13,14 @@ use super::{
 };
 use crate::target::{cpython::Unsupported, memory::ProcessMemory, process};
 
+/// An interpreter's version, and whether its object allocator can be probed.
+type PythonSupport = ((u8, u8), bool);
+
 /// What can be probed in a process. Libraries are given by path.
 pub struct Inspection {
     /// Each with the name of its kind.
     pub allocators: Vec<(&'static str, String)>,
-    /// The version, and whether its object allocator can be probed.
-    pub python: Result<Option<((u8, u8), bool)>, Unsupported>,
+    pub python: Result<Option<PythonSupport>, Unsupported>,
     pub cuda: Vec<String>,
     pub frameworks: Vec<String>,
     pub libraries: Vec<String>,

@@ -67,7 +67,7 @@ pub struct Options {
 
 #[derive(Debug)]
 pub enum Command {
-    /// Begin an epoch, and drop the sender once it has begun.
+    /// Begin an epoch, and drop the sender once it has begun and no probe is on its way in.
     Mark(Option<String>, Option<tokio::sync::oneshot::Sender<()>>),
     HeapMode(HeapMode),
     Stop,
@@ -80,7 +80,8 @@ pub struct Capture {
     pub thread: JoinHandle<()>,
 }
 
-/// Returns once the probes are in.
+/// Returns once the job's mappings and pages are traced. Its uprobes follow a moment later, unless
+/// it is `upcoming`, in which case they are in too.
 pub fn start(options: Options, events: SyncSender<Event>) -> Result<Capture> {
     let (commands, inbox): (_, Receiver<Command>) = mpsc::channel();
     let (started, outcome) = mpsc::channel();

@@ -99,6 +99,8 @@ pub struct Pump {
     /// How long the timer's epochs are, and when the next begins.
     timer: Option<(Nanos, Nanos)>,
     attach_results: Receiver<Option<String>>,
+    /// Whoever made these may count on the probes being in once they are answered.
+    unanswered_marks: Vec<tokio::sync::oneshot::Sender<()>>,
     diagnostics: Receiver<String>,
     calibration: Option<JoinHandle<Option<HitCosts>>>,
 }
@@ -146,6 +148,7 @@ impl Pump {
             epoch_count: 1,
             timer: timer.map(|length| (length, length)),
             attach_results,
+            unanswered_marks: Vec::new(),
             diagnostics,
             calibration,
         };
@@ -234,7 +237,8 @@ impl Pump {
         let asked_at = monotonic().saturating_sub(self.tracer.began);
         while !self.drain(ring) && self.tracer.latest < asked_at {}
         match command {
-            Command::Mark(label, _done) => {
+            Command::Mark(label, done) => {
+                self.unanswered_marks.extend(done);
                 let label = label.map(|label| label.chars().take(LONGEST_LABEL).collect());
                 let now = self.tracer.now();
                 self.begin_epoch(label, EpochSource::Mark, now);
@@ -261,6 +265,9 @@ impl Pump {
     fn housekeep(&mut self) {
         while let Ok(failure) = self.attach_results.try_recv() {
             self.note_attached(failure);
+        }
+        if self.tracer.attaching == 0 {
+            self.unanswered_marks.clear();
         }
         self.tracer.kernel.flush_diagnostics();
         self.diagnostics.try_iter().for_each(|text| self.tracer.outbox.note(text));

@@ -1,6 +1,6 @@
 //! Turns the frames that the probe read from an interpreter into functions and lines.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc};
+use std::{cell::RefCell, collections::hash_map::Entry, rc::Rc, sync::Arc};
 
 use memcreep_ebpf::{PythonFrame, PythonLayout, code_fingerprint};
 use rustc_hash::FxHashMap;
@@ -110,7 +110,7 @@ impl Python {
             *cache = Cache::default();
         }
         let key = (address, frame.fingerprint);
-        if !cache.codes.contains_key(&key) {
+        if let Entry::Vacant(vacant) = cache.codes.entry(key) {
             let is_same = |code: &Code| {
                 code_fingerprint(code.name_address, code.line_table_address, code.first_line)
                     == key.1
@@ -120,7 +120,7 @@ impl Python {
             let Some(code) = pids.into_iter().find_map(read) else {
                 return Some(stacks.marker("[unreadable Python frame]"));
             };
-            cache.codes.insert(key, code);
+            vacant.insert(code);
         }
         // 3.13 and 3.14 put a frame of their own between a class and its `__init__`.
         let code = cache.codes.get(&key).filter(|code| code.file != "__init__")?;

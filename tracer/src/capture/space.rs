@@ -151,7 +151,7 @@ impl Space {
         shared.stacks.stack(&shared.merged)
     }
 
-    /// Who made the system call whose stack was just unwound. libc's wrapper for it takes
+    /// Who made the system call whose stack was just unwound. libc's wrapper for it takes up to
     /// `wrapper_frames` frames.
     pub fn caller(
         copy: Option<StackCopy<'_>>,
@@ -159,7 +159,12 @@ impl Space {
         shared: &Unwinding,
     ) -> Caller {
         let mut roles = shared.native.iter().map(|frame| frame.role).take(ALLOCATOR_DEPTH);
-        let beyond_wrapper = shared.native.get(wrapper_frames).map(|frame| frame.role);
+        // `brk` is called through `sbrk` or directly, so libc's wrapper may end sooner.
+        let beyond_wrapper =
+            shared.native.iter().skip(1).take(wrapper_frames).reduce(|inner, outer| {
+                if matches!(inner.role, Role::AllocatorLibrary(_)) { outer } else { inner }
+            });
+        let beyond_wrapper = beyond_wrapper.map(|frame| frame.role);
         let entry = roles.find_map(|role| match role {
             Role::AllocatorEntry(allocator) => Some(allocator),
             _ => None,
