@@ -3,7 +3,6 @@
 use memcreep_ebpf::{Record, backing, kind, slot};
 
 use super::{
-    functions::FUNCTIONS,
     kernel::records::{self, StackCopy},
     module::Allocator,
     pump::{Pump, Tracer},
@@ -11,20 +10,15 @@ use super::{
     tracee::Tracee,
 };
 use crate::{
-    ledger::{Block, CudaCall, CudaOutcome, Region},
-    model::{
-        Device, Ending, EpochSource, Event, GpuFailure, Layer, Nanos, Pool, Probes, SECOND, StackId,
-    },
+    ledger::{Block, Region},
+    model::{Ending, EpochSource, Layer, Nanos, Probes, StackId},
 };
 
-/// A GPU allocation that succeeds this soon after one failed is taken to be the retry.
-const RETRY: Nanos = 5 * SECOND;
-
 /// A record, and what comes with it.
-struct Report<'a> {
-    record: &'a Record,
+pub struct Report<'a> {
+    pub record: &'a Record,
     rest: &'a [u8],
-    at: Nanos,
+    pub at: Nanos,
 }
 
 impl Report<'_> {
@@ -66,11 +60,6 @@ fn ending(status: i32, out_of_memory: bool) -> Ending {
     }
 }
 
-/// The index in a `c10::Device`, whose higher bits are junk.
-fn torch_device(device: u64) -> Device {
-    u8::try_from((device >> 8) as i8).ok()
-}
-
 impl Tracer {
     fn apply(&mut self, tracee: &mut Tracee, report: &Report<'_>) {
         match report.record.kind {
@@ -78,13 +67,7 @@ impl Tracer {
                 self.block(tracee, report);
             }
             kind::CUDA_ENTERED | kind::CUDA_RETURNED => self.cuda(tracee, report),
-            kind::TENSOR_FAILED => {
-                let [requested, allocated, reserved, device, ..] = report.record.values;
-                let totals = (device != 0).then_some((allocated, reserved));
-                let device = totals.and(torch_device(device));
-                let stack = self.unwind(tracee, report);
-                self.gpu_failed(tracee, report, stack, (device, requested), totals);
-            }
+            kind::TENSOR_FAILED => self.framework_failed(tracee, report),
             _ => self.mapping(tracee, report),
         }
     }
@@ -97,7 +80,7 @@ impl Tracer {
         }
     }
 
-    fn unwind(&mut self, tracee: &mut Tracee, report: &Report<'_>) -> StackId {
+    pub fn unwind(&mut self, tracee: &mut Tracee, report: &Report<'_>) -> StackId {
         if tracee.is_stale {
             self.refresh(tracee, false);
         }
@@ -123,7 +106,7 @@ impl Tracer {
         }
         let [address, size, ..] = record.values;
         if record.kind == kind::TENSOR {
-            note_pool(tracee, record);
+            tracee.note_tensor(record);
         }
         let (blocks, totals) = tracee.ledger.blocks(probes);
         match record.kind {
@@ -138,28 +121,15 @@ impl Tracer {
 
     fn allocate(&mut self, tracee: &mut Tracee, report: &Report<'_>, probes: Probes) {
         let record = report.record;
-        let [address, size, interval, footprint, device, tensor_interval, ..] = record.values;
+        let [address, size, interval, footprint, ..] = record.values;
         let (layer, interval, overhead) = match probes {
             Probes::Heap => (Layer::Heap, interval, footprint.saturating_sub(size)),
             Probes::Objects => (Layer::Objects, interval, 0),
-            _ if record.kind == kind::TENSOR => {
-                (Layer::Tensor(torch_device(device)), tensor_interval, 0)
-            }
-            // A BFC allocator says nothing of its device, and may be serving host memory.
-            _ => match (
-                tracee.ledger.gpu.layer_at(address),
-                tracee.ledger.mappings.region_at(address),
-            ) {
-                (Some(Layer::Driver(device)), _) => (Layer::Tensor(device), interval, 0),
-                (None, None | Some(Region::Reservation | Region::File)) => {
-                    (Layer::Tensor(None), interval, 0)
-                }
-                _ => return self.ignore(record),
+            Probes::Tensors => match self.framework_block(tracee, report) {
+                Some((layer, interval)) => (layer, interval, 0),
+                None => return self.ignore(record),
             },
         };
-        if probes == Probes::Tensors && record.kind != kind::TENSOR {
-            self.gpu_succeeded(tracee, report);
-        }
         let stack = self.unwind(tracee, report);
         let (interval, overhead) = (interval as u32, u32::try_from(overhead).unwrap_or(0));
         let (blocks, totals) = tracee.ledger.blocks(probes);
@@ -245,61 +215,4 @@ impl Tracer {
             ledger.mappings.fault(&mut ledger.totals, address, touch, stack, weight as u32);
         }
     }
-
-    fn cuda(&mut self, tracee: &mut Tracee, report: &Report<'_>) {
-        let record = report.record;
-        let function = FUNCTIONS.get(usize::from(record.function));
-        let Some(operation) = function.and_then(|function| function.cuda) else { return };
-        let [a, b, c, d, e, status, first, second] = record.values;
-        let in_driver = record.slot == slot::CUDA_DRIVER;
-        let call =
-            CudaCall { operation, in_driver, thread: record.thread, arguments: [a, b, c, d, e] };
-        if record.kind == kind::CUDA_ENTERED {
-            return tracee.ledger.gpu.enter(&call);
-        }
-        let stack = self.unwind(tracee, report);
-        let ledger = &mut tracee.ledger;
-        match ledger.gpu.leave(&mut ledger.totals, &call, status as u32, [first, second], stack) {
-            CudaOutcome::Allocated => self.gpu_succeeded(tracee, report),
-            CudaOutcome::OutOfMemory { device, requested } => {
-                self.gpu_failed(tracee, report, stack, (device, requested), None);
-            }
-            CudaOutcome::Other => {}
-        }
-    }
-
-    /// `totals` are the framework's allocated and reserved bytes, if it was the one to give up.
-    fn gpu_failed(
-        &mut self,
-        tracee: &mut Tracee,
-        report: &Report<'_>,
-        stack: StackId,
-        (device, requested): (Device, u64),
-        totals: Option<(u64, u64)>,
-    ) {
-        self.report_levels(tracee, report.at);
-        self.announce(stack, tracee.thread);
-        let ((allocated, reserved), at, process) = (totals.unzip(), report.at, tracee.info.id);
-        let failure = GpuFailure { at, process, device, stack, requested, allocated, reserved };
-        self.outbox.event(Event::GpuFailure(failure));
-        tracee.failed = totals.is_none().then_some((report.record.thread, at));
-    }
-
-    fn gpu_succeeded(&mut self, tracee: &mut Tracee, report: &Report<'_>) {
-        let failed = tracee.failed.take_if(|(thread, _)| *thread == report.record.thread);
-        if failed.is_some_and(|(_, at)| report.at.saturating_sub(at) < RETRY) {
-            self.outbox.event(Event::GpuRecovered { process: tracee.info.id });
-        }
-    }
-}
-
-fn note_pool(tracee: &mut Tracee, record: &Record) {
-    let [_, _, allocated, reserved, device, ..] = record.values;
-    let (process, device) = (tracee.info.id, torch_device(device));
-    let fresh = Pool { process, device, allocated, reserved, floor: allocated, peak: allocated };
-    let (pool, has_changed) = tracee.pools.entry(device).or_insert((fresh, false));
-    *pool = match std::mem::replace(has_changed, true) {
-        true => Pool { floor: pool.floor.min(allocated), peak: pool.peak.max(allocated), ..fresh },
-        false => fresh,
-    };
 }

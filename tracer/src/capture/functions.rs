@@ -28,12 +28,16 @@ impl Function {
 
     pub fn cookie(&self, number: usize) -> Cookie {
         let flags = match self.cuda {
-            Some(Allocate | AllocateFromPool | AllocatePinned) => flag::ALLOCATES | flag::OUT_FIRST,
+            Some(Allocate | AllocateAsync | AllocateFromPool | AllocatePinned) => {
+                flag::ALLOCATES | flag::OUT_FIRST
+            }
             Some(AllocatePitched) => flag::ALLOCATES | flag::OUT_FIRST | flag::OUT_SECOND,
             Some(Create) => flag::ALLOCATES | flag::OUT_FIRST | flag::PROPERTIES,
             Some(Register) => flag::ALLOCATES,
             Some(Free | Unmap | ReleaseHandle) => flag::RELEASES,
-            Some(RetainHandle | RetainPrimary | CreateContext(_)) => flag::OUT_FIRST,
+            Some(RetainPrimary | CreateContext(_) | CreateStream | CreatePool | GetPool) => {
+                flag::OUT_FIRST
+            }
             _ => 0,
         };
         Cookie::new(self.slot, self.shape, number as u8, flags)
@@ -117,10 +121,11 @@ pub static FUNCTIONS: &[Function] = &[
     ]),
     runtime(ResetDevice, &["cudaDeviceReset"]),
     runtime(SetDevice, &["cudaSetDevice"]),
+    runtime(GetPool, &["cudaDeviceGetDefaultMemPool"]),
     runtime(Allocate, &["cudaMalloc"]),
     runtime(Allocate, &["cudaMallocManaged"]),
     runtime(AllocatePitched, &["cudaMallocPitch"]),
-    runtime(AllocateFromPool, &["cudaMallocAsync", "cudaMallocAsync_ptsz"]),
+    runtime(AllocateAsync, &["cudaMallocAsync", "cudaMallocAsync_ptsz"]),
     runtime(AllocateFromPool, &["cudaMallocFromPoolAsync", "cudaMallocFromPoolAsync_ptsz"]),
     runtime(AllocatePinned, &["cudaHostAlloc"]),
     runtime(AllocatePinned, &["cudaMallocHost"]),
@@ -142,13 +147,21 @@ pub static FUNCTIONS: &[Function] = &[
     driver(SetContext, &["cuCtxSetCurrent"]),
     driver(PushContext, &["cuCtxPushCurrent_v2"]),
     driver(PopContext, &["cuCtxPopCurrent_v2"]),
+    driver(CreateStream, &["cuStreamCreate", "cuStreamCreateWithPriority"]),
+    driver(EndCapture, &["cuStreamEndCapture", "cuStreamEndCapture_ptsz"]),
+    driver(BeginCapture, &[
+        "cuStreamBeginCapture_v2", "cuStreamBeginCapture_v2_ptsz",
+        "cuStreamBeginCaptureToGraph", "cuStreamBeginCaptureToGraph_ptsz",
+    ]),
+    driver(CreatePool, &["cuMemPoolCreate"]),
+    driver(GetPool, &["cuDeviceGetDefaultMemPool", "cuDeviceGetMemPool"]),
     driver(Map, &["cuMemMap"]),
     driver(RetainHandle, &["cuMemRetainAllocationHandle"]),
     driver(Create, &["cuMemCreate"]),
     driver(Allocate, &["cuMemAlloc_v2"]),
     driver(Allocate, &["cuMemAllocManaged"]),
     driver(AllocatePitched, &["cuMemAllocPitch_v2"]),
-    driver(AllocateFromPool, &["cuMemAllocAsync", "cuMemAllocAsync_ptsz"]),
+    driver(AllocateAsync, &["cuMemAllocAsync", "cuMemAllocAsync_ptsz"]),
     driver(AllocateFromPool, &["cuMemAllocFromPoolAsync", "cuMemAllocFromPoolAsync_ptsz"]),
     driver(AllocatePinned, &["cuMemHostAlloc"]),
     driver(AllocatePinned, &["cuMemAllocHost_v2"]),

@@ -19,12 +19,14 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// A reading is followed by a pause this many times as long as it took.
 const REST: u32 = 30;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Watched {
     pub id: ProcessId,
     pub pid: u32,
     pub thread: u32,
     pub uses_cuda: bool,
+    /// By their IDs in the initial PID namespace.
+    pub cuda_threads: Vec<u32>,
     /// It has not called exec since it was forked from another process of the job.
     pub is_fork: bool,
 }
@@ -84,7 +86,7 @@ pub fn overcounts(job: &[Watched]) -> FxHashMap<ProcessId, Overcount> {
     if job.len() < 2 {
         return job.iter().map(|watched| (watched.id, Overcount::default())).collect();
     }
-    let read = |watched: &Watched| Some((*watched, usage::overcount(watched.thread)?));
+    let read = |watched: &Watched| Some((watched.clone(), usage::overcount(watched.thread)?));
     let readings: Vec<_> = job.iter().filter_map(read).collect();
     let is_child = |watched: &Watched| watched.is_fork && job[0].id != watched.id;
     let sum = |children: bool| -> u64 {

@@ -10,6 +10,7 @@ mod dispatch;
 mod epochs;
 mod functions;
 mod gauges;
+mod gpu;
 mod inspect;
 mod kernel;
 mod module;

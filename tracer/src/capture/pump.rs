@@ -212,15 +212,16 @@ impl Pump {
     /// Returns whether the ring is empty.
     fn drain(&mut self, ring: &mut RingBuf<MapData>) -> bool {
         let is_drained = (0..BATCH).any(|_| ring.next().map(|item| self.dispatch(&item)).is_none());
-        let mut has_new_code = false;
+        let mut has_news = false;
         for tracee in self.tracees.values_mut() {
             self.tracer.forget_blocks(tracee);
+            has_news |= std::mem::take(&mut tracee.gpu.has_new_thread);
             if tracee.is_stale {
                 self.tracer.refresh(tracee, false);
-                has_new_code = true;
+                has_news = true;
             }
         }
-        if has_new_code {
+        if has_news {
             self.post_job();
         }
         is_drained

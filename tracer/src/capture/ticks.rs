@@ -80,9 +80,7 @@ impl Tracer {
         for level in &tick.levels[first..] {
             self.announce(level.site.stack, tracee.thread);
         }
-        for (pool, has_changed) in tracee.pools.values_mut() {
-            tick.pools.extend(std::mem::take(has_changed).then_some(*pool));
-        }
+        tick.pools.extend(tracee.gpu.take_changed_pools());
     }
 
     /// What the sample holds, less what the heap has really gained, is what has been freed of

@@ -1,12 +1,11 @@
 //! One traced process.
 
 use memcreep_ebpf::SIZE_CLASSES;
-use rustc_hash::FxHashMap;
 
-use super::{budget::Budget, space::Space, windows::Windows};
+use super::{budget::Budget, gpu::GpuState, space::Space, windows::Windows};
 use crate::{
     ledger::{Ledger, Region},
-    model::{Device, Nanos, Pool, ProcessInfo, Usage},
+    model::{Nanos, ProcessInfo, Usage},
     target::{
         process::Mapping,
         usage::{self, Overcount},
@@ -36,10 +35,7 @@ pub struct Tracee {
     pub overcount: Option<Overcount>,
     pub usage: Option<Usage>,
     pub turnover: [i64; SIZE_CLASSES],
-    /// With whether each has changed since the last tick.
-    pub pools: FxHashMap<Device, (Pool, bool)>,
-    /// The thread whose GPU allocation failed, and when, while it might try again.
-    pub failed: Option<(u32, Nanos)>,
+    pub gpu: GpuState,
     /// Since when it could not be read, if its exit has not been heard of.
     pub missing_since: Option<Nanos>,
 }
@@ -60,8 +56,7 @@ impl Tracee {
             overcount: Some(Overcount::default()),
             usage: None,
             turnover: [0; SIZE_CLASSES],
-            pools: FxHashMap::default(),
-            failed: None,
+            gpu: GpuState::default(),
             missing_since: None,
         }
     }

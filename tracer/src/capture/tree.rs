@@ -44,7 +44,7 @@ impl Tracer {
             }
         }
         if !had_driver && tracee.space.modules().any(|module| module.is_cuda_driver) {
-            tracee.ledger.gpu.seen_from_start = !is_first || tracee.adopted_at.is_none();
+            tracee.ledger.gpu.set_seen_from_start(!is_first || tracee.adopted_at.is_none());
         }
         self.describe_python(tracee);
         let program = tracee.space.modules().find(|module| module.binary.elf.is_static());
@@ -193,6 +193,7 @@ impl Pump {
             pid: tracee.info.pid,
             thread: tracee.thread,
             uses_cuda: tracee.uses_cuda(),
+            cuda_threads: tracee.gpu.threads.clone(),
             is_fork: tracee.is_fork,
         };
         let mut job: Vec<_> = self.tracees.values().map(watched).collect();
