@@ -1,8 +1,15 @@
 //! Developer tasks: `cargo xtask --help`.
 
+mod background;
+mod bench;
+mod demo;
+mod dist;
 mod ebpf;
+mod lint;
 mod shell;
+mod test;
 mod tools;
+mod vm;
 
 use anyhow::Result;
 use clap::Parser;
@@ -10,9 +17,29 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
+    /// Build memcreep, start a small job that leaks, and open the TUI on it
+    Demo,
+    /// Fetch what the tests need, and run them as root
+    Test {
+        /// Arguments for `cargo test`, such as `--test e2e NAME`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Check formatting and run clippy and ruff, with warnings denied
+    Lint,
     /// Compile the probes into tracer-ebpf/prebuilt
     BuildEbpf {
         /// Change nothing, and fail if the committed object differs from a fresh build
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the core end-to-end tests on Debian's kernels under QEMU
+    VmTest(vm::Options),
+    /// Measure how much memcreep and other tracers slow a job down
+    Bench(bench::Options),
+    /// Build the tarball and the wheel into target/dist
+    Dist {
+        /// Also install every kind of package outside the checkout, and find a leak with each
         #[arg(long)]
         check: bool,
     },
@@ -20,6 +47,12 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo => demo::demo(),
+        Task::Test { args } => test::test(&args),
+        Task::Lint => lint::lint(),
         Task::BuildEbpf { check } => ebpf::build(check),
+        Task::VmTest(options) => vm::test(&options),
+        Task::Bench(options) => bench::bench(&options),
+        Task::Dist { check } => dist::dist(check),
     }
 }

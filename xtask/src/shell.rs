@@ -33,7 +33,21 @@ pub fn cargo() -> Command {
 }
 
 pub fn is_root() -> bool {
-    output(command("id").arg("-u")).is_ok_and(|id| id == "0")
+    rustix::process::geteuid().is_root()
+}
+
+/// What to put before a command so that it runs as if root had started it in this environment.
+pub fn sudo_words() -> Vec<String> {
+    let sudo = "sudo --preserve-env env -u SUDO_UID -u SUDO_GID -u SUDO_USER";
+    let kept =
+        ["PATH", "HOME"].map(|name| format!("{name}={}", env::var(name).unwrap_or_default()));
+    sudo.split(' ').map(str::to_owned).chain(kept).collect()
+}
+
+/// Builds the program with the profile `dev` or `release`.
+pub fn build_memcreep(profile: &str) -> Result<PathBuf> {
+    run(cargo().args(["build", "--locked", "--package", "memcreep", "--profile", profile]))?;
+    Ok(target().join(if profile == "dev" { "debug" } else { profile }).join("memcreep"))
 }
 
 /// A command that runs as root, through sudo if need be.

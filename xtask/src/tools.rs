@@ -1,4 +1,4 @@
-//! Fetches what building the probes and running the tests need, once, into a cache folder.
+//! Fetches what the tasks need, once, into a cache folder.
 
 use std::{
     env, fs,
@@ -32,21 +32,99 @@ pub fn apt(packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     eprintln!("installing {missing:?}");
-    run(as_root("apt-get").args(["update", "-qq"]))?;
+    apt_update()?;
     let install = ["apt-get", "install", "-y", "-qq", "--no-install-recommends"];
-    run(as_root("env").arg("DEBIAN_FRONTEND=noninteractive").args(install).args(missing))
+    let mut apt = as_root("env");
+    apt.arg("DEBIAN_FRONTEND=noninteractive").args(install).arg("-oDPkg::Lock::Timeout=600");
+    run(apt.args(missing))
 }
 
-/// A conda-forge environment in the cache folder, made if it is not there.
+fn apt_update() -> Result<()> {
+    // One unreachable source fails this, though the others may have all that is needed.
+    as_root("apt-get").args(["update", "-qq"]).status().context("cannot start apt-get")?;
+    Ok(())
+}
+
+/// The files of the kernel packages behind a Debian meta-package, unpacked but not installed.
+pub fn kernel_files(meta_package: &str) -> Result<PathBuf> {
+    let unpacked = folder()?.join(meta_package);
+    if unpacked.exists() {
+        return Ok(unpacked);
+    }
+    eprintln!("fetching {meta_package}");
+    apt_update()?;
+    let scratch = tempfile::tempdir_in(folder()?)?;
+    let files = scratch.path().join("files");
+    let mut wanted = vec![meta_package.to_owned()];
+    while let Some(package) = wanted.pop() {
+        let depends = output(command("apt-cache").args(["depends", &package]))
+            .with_context(|| format!("{package} is a package of Debian 12"))?;
+        let names = depends.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+        let is_kernel =
+            |name: &&str| ["linux-image-", "linux-headers-"].iter().any(|p| name.starts_with(p));
+        wanted.extend(names.filter(is_kernel).map(str::to_owned));
+        output(command("apt-get").args(["download", &package]).current_dir(&scratch))?;
+        let archive = entry(scratch.path(), &format!("{package}_"))?;
+        run(command("dpkg-deb").arg("--extract").arg(archive).arg(&files))?;
+    }
+    fs::rename(files, &unpacked)?;
+    Ok(unpacked)
+}
+
+/// The entries of `folder` whose names begin with `prefix`.
+pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    wanted.map(|entry| entry.path()).collect()
+}
+
+pub fn entry(folder: &Path, prefix: &str) -> Result<PathBuf> {
+    entries(folder, prefix).pop().with_context(|| format!("no {prefix}* in {}", folder.display()))
+}
+
+/// A program that installs from conda-forge. Only newer distributions package one.
+pub fn conda_installer() -> Result<PathBuf> {
+    let find = || ["micromamba", "mamba", "conda"].into_iter().find_map(find_program);
+    if find().is_none() && output(command("apt-cache").args(["show", "micromamba"])).is_ok() {
+        apt(&["micromamba"])?;
+    }
+    find().context("install micromamba, mamba or conda to get packages from conda-forge")
+}
+
+/// A conda-forge environment in the cache folder that has `packages`, each `NAME` or `NAME=VERSION`.
 pub fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let prefix = folder()?.join(name);
-    if !prefix.join("conda-meta/history").exists() {
-        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program);
-        let installer = installer.with_context(|| format!("{name} needs micromamba or conda"))?;
+    let records = prefix.join("conda-meta");
+    let is_installed = |package: &&str| {
+        let record =
+            if package.contains('=') { package.replace('=', "-") } else { format!("{package}-") };
+        entry(&records, &record).is_ok()
+    };
+    if !packages.iter().all(is_installed) {
+        let mut installer = command(conda_installer()?);
         eprintln!("installing {packages:?}");
+        let verb = if records.exists() { "install" } else { "create" };
         let channel = ["--override-channels", "-c", "conda-forge"];
-        let mut create = command(installer);
-        run(create.args(["create", "-q", "-y", "-p"]).arg(&prefix).args(channel).args(packages))?;
+        run(installer.args([verb, "-q", "-y", "-p"]).arg(&prefix).args(channel).args(packages))?;
     }
     Ok(prefix)
+}
+
+/// The `bin` folder of the Python environment in the cache folder, once it has `packages`.
+pub fn venv(packages: &[&str]) -> Result<PathBuf> {
+    let venv = folder()?.join("venv");
+    let (bin, list) = (venv.join("bin"), venv.join("installed.txt"));
+    if !(bin.join("python").exists() && bin.join("pip").exists()) {
+        apt(&["python3-venv"])?;
+        run(command("python3").args(["-m", "venv", "--clear"]).arg(&venv))?;
+    }
+    let installed = fs::read_to_string(&list).unwrap_or_default();
+    let is_missing = |package: &&str| !installed.lines().any(|line| line == *package);
+    let missing: Vec<_> = packages.iter().copied().filter(is_missing).collect();
+    if !missing.is_empty() {
+        eprintln!("installing {missing:?}");
+        run(command(bin.join("python")).args(["-m", "pip", "install", "-q"]).args(&missing))?;
+        fs::write(list, installed + &missing.join("\n") + "\n")?;
+    }
+    Ok(bin)
 }

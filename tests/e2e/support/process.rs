@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 /// Long enough for a loaded or emulated machine; only a failing test waits it out.
 const TIMEOUT: Duration = Duration::from_secs(240);
 
-/// How many lines of each stream a failing test shows.
+/// How many lines of each stream a failing test shows. What [`output`] returns is not shown.
 const ECHOED_LINES: usize = 200;
 
 /// Polls until `ready` gives a value.
@@ -31,7 +31,7 @@ pub fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
 /// Runs a command to its end, with no input.
 #[track_caller]
 pub fn output(command: &mut Command) -> Output {
-    Process::spawn(command).wait()
+    Process::start(command, 0).wait()
 }
 
 #[derive(Debug)]
@@ -60,13 +60,18 @@ pub struct Process {
 impl Process {
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
+        Self::start(command, ECHOED_LINES)
+    }
+
+    #[track_caller]
+    fn start(command: &mut Command, echoed_output: usize) -> Self {
         command.process_group(0).stdin(Stdio::piped());
         let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let pid = child.id();
         eprintln!("[{pid}] {command:?}");
-        let stdout = Stream::follow(pid, child.stdout.take().unwrap());
-        let stderr = Stream::follow(pid, child.stderr.take().unwrap());
+        let stdout = Stream::follow(pid, child.stdout.take().unwrap(), echoed_output);
+        let stderr = Stream::follow(pid, child.stderr.take().unwrap(), ECHOED_LINES);
         Self { child, stdout, stderr }
     }
 
@@ -137,14 +142,14 @@ struct Stream {
 }
 
 impl Stream {
-    fn follow(pid: u32, pipe: impl Read + Send + 'static) -> Self {
+    fn follow(pid: u32, pipe: impl Read + Send + 'static, echoed: usize) -> Self {
         let lines = Arc::new(Mutex::new(Vec::new()));
         let shared = Arc::clone(&lines);
         let reader = thread::spawn(move || {
             for (index, line) in BufReader::new(pipe).split(b'\n').map_while(Result::ok).enumerate()
             {
                 let line = String::from_utf8_lossy(&line).into_owned();
-                if index < ECHOED_LINES {
+                if index < echoed {
                     eprintln!("[{pid}] {line}");
                 }
                 shared.lock().unwrap().push(line);

@@ -1,10 +1,11 @@
 //! memcreep at work on a job.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
+use std::{env, thread};
 
-use super::{Output, Process, Recording, Scratch, Signal, output, wait_until};
+use super::{Output, Process, Recording, Report, Scratch, Signal, output, wait_until};
 
 /// The binary under test: `MEMCREEP_TEST_BINARY`, or the one that cargo built.
 pub fn memcreep_path() -> PathBuf {
@@ -86,6 +87,20 @@ impl Trace {
     #[track_caller]
     pub fn mark(&self, label: &str) {
         output(&mut memcreep(&["mark", &self.job().to_string(), label])).success();
+    }
+
+    /// Waits until the growing recording's report satisfies `ready`, and returns that report.
+    #[track_caller]
+    pub fn wait_for(&self, what: &str, ready: impl Fn(&Report) -> bool) -> Report {
+        wait_until(what, || {
+            // A recording is flushed only now and then, and each report takes a process.
+            thread::sleep(Duration::from_millis(500));
+            let was_running = self.process.is_running();
+            let json = output(&mut self.recording.command("report", &["--json"]));
+            let report = json.status.success().then(|| Report::parse(&json.stdout)).filter(&ready);
+            assert!(report.is_some() || was_running, "memcreep ended before {what}");
+            report
+        })
     }
 
     /// Stops memcreep as Ctrl-C would. It must succeed.
