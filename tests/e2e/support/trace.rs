@@ -32,7 +32,13 @@ impl Scratch {
     /// Attaches, and returns once the probes are in. That takes a mark, labelled `attached`.
     #[track_caller]
     pub fn attach(&self, job: &Process, options: &[&str]) -> Trace {
-        let trace = self.start_attaching(job.pid(), options);
+        self.attach_with(job, options, &[])
+    }
+
+    /// The same, with variables added to memcreep's environment.
+    #[track_caller]
+    pub fn attach_with(&self, job: &Process, options: &[&str], env: &[(&str, &str)]) -> Trace {
+        let trace = self.start_attaching_with(job.pid(), options, env);
         let mut mark = memcreep(&["mark", &job.pid().to_string(), "attached"]);
         wait_until("memcreep to attach", || {
             let is_attached = output(&mut mark).status.success();
@@ -45,7 +51,13 @@ impl Scratch {
     /// Starts `memcreep attach`, and neither waits nor marks.
     #[track_caller]
     pub fn start_attaching(&self, pid: u32, options: &[&str]) -> Trace {
+        self.start_attaching_with(pid, options, &[])
+    }
+
+    #[track_caller]
+    fn start_attaching_with(&self, pid: u32, options: &[&str], env: &[(&str, &str)]) -> Trace {
         let (mut attach, recording) = self.tracer("attach", options);
+        attach.envs(env.iter().copied());
         Trace { process: Process::spawn(attach.arg(pid.to_string())), recording, job: Some(pid) }
     }
 

@@ -7,7 +7,9 @@ use memcreep_ebpf::KernelLayout;
 pub const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn layout() -> Result<KernelLayout> {
-    let btf = Btf::from_file(PATH).map_err(|error| anyhow!("cannot read {PATH}: {error}"))?;
+    // `Btf::from_file` would make a system call for every name.
+    let bytes = std::fs::read(PATH).with_context(|| format!("cannot read {PATH}"))?;
+    let btf = Btf::from_bytes(&bytes).map_err(|error| anyhow!("cannot read {PATH}: {error}"))?;
     let at = |structure: &str, path: &str| {
         let types = btf.resolve_types_by_name(structure).unwrap_or_default();
         let path: Vec<_> = path.split('.').collect();

@@ -8,7 +8,7 @@ pub mod records;
 pub mod requirements;
 mod uprobes;
 
-use std::sync::Arc;
+use std::{panic::resume_unwind, sync::Arc, thread};
 
 use anyhow::{Context, Result};
 use aya::{
@@ -75,18 +75,10 @@ pub struct Kernel {
 impl Kernel {
     /// Loads the probes and attaches the tracepoints, which do nothing until there are members.
     pub fn load(mut settings: Settings, log: Diagnostics) -> Result<(Self, RingBuf<MapData>)> {
-        settings.kernel = btf::layout()?;
+        let (layout, programs) = side_by_side(btf::layout, || load_programs(settings.ring_bytes));
+        settings.kernel = layout?;
         settings.pid_namespace = process::own_pid_namespace().context("cannot read /proc/self")?;
-        let mut bpf = EbpfLoader::new()
-            .btf(None)
-            .map_max_entries("RECORDS", settings.ring_bytes as u32)
-            .load(memcreep_ebpf::object())
-            .context("the kernel refused memcreep's maps")?;
-        let multi = multi::Programs::load(&bpf);
-        for (name, tracepoints) in TRACEPOINTS {
-            attach_tracepoints(&mut bpf, name, tracepoints)
-                .with_context(|| format!("the kernel refused the {name} probe"))?;
-        }
+        let (mut bpf, multi) = programs?;
         let logger = EbpfLogger::init_with_logger(&mut bpf, log)?;
         let mut take = |name| bpf.take_map(name).with_context(|| format!("no map {name}"));
         let ring = RingBuf::try_from(take("RECORDS")?)?;
@@ -150,6 +142,32 @@ impl Kernel {
     pub fn flush_diagnostics(&mut self) {
         self.logger.flush();
     }
+}
+
+fn load_programs(ring_bytes: u64) -> Result<(Ebpf, Option<multi::Programs>)> {
+    let mut bpf = EbpfLoader::new()
+        .btf(None)
+        .map_max_entries("RECORDS", ring_bytes as u32)
+        .load(memcreep_ebpf::object())
+        .context("the kernel refused memcreep's maps")?;
+    let object = multi::Programs::relocate(&bpf);
+    let attach = |(name, tracepoints)| {
+        attach_tracepoints(&mut bpf, name, tracepoints)
+            .with_context(|| format!("the kernel refused the {name} probe"))
+    };
+    let (multi, attached) = side_by_side(
+        || multi::Programs::load(object.as_ref()?),
+        || TRACEPOINTS.into_iter().try_for_each(attach),
+    );
+    attached.map(|()| (bpf, multi))
+}
+
+/// The verifier takes most of the time to the first screen, and checks one program on each CPU.
+fn side_by_side<A: Send, B>(other: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (other, here) = (scope.spawn(other), here());
+        (other.join().unwrap_or_else(|panic| resume_unwind(panic)), here)
+    })
 }
 
 fn attach_tracepoints(bpf: &mut Ebpf, name: &str, tracepoints: &[&str]) -> Result<()> {

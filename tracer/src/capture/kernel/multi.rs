@@ -16,7 +16,7 @@ use aya_obj::{
     generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type},
 };
 
-use super::{Point, map_data};
+use super::{Point, map_data, side_by_side};
 
 const ATTACH_TYPE: u32 = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
 const ON_RETURN: u32 = 1;
@@ -28,8 +28,8 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// `None` where the kernel has no such links, or has the early ones that see a single thread.
-    pub fn load(bpf: &Ebpf) -> Option<Self> {
+    /// The probes' code, made to use the maps of `bpf`.
+    pub fn relocate(bpf: &Ebpf) -> Option<Object> {
         if std::env::var_os("MEMCREEP_CLASSIC_UPROBES").is_some() {
             return None;
         }
@@ -41,7 +41,13 @@ impl Programs {
         });
         object.relocate_maps(descriptors, &sections).ok()?;
         object.relocate_calls(&sections).ok()?;
-        let programs = Self { enter: load(&object, "enter")?, leave: load(&object, "leave")? };
+        Some(object)
+    }
+
+    /// `None` where the kernel has no such links, or has the early ones that see a single thread.
+    pub fn load(object: &Object) -> Option<Self> {
+        let (enter, leave) = side_by_side(|| load(object, "enter"), || load(object, "leave"));
+        let programs = Self { enter: enter?, leave: leave? };
         // "/" is no file to probe, and the kernel says so if it knows these links at all. Kernels
         // that filter by process also refuse a negative PID, before they look at the path.
         let point = [Point { file_offset: 0, cookie: memcreep_ebpf::Cookie(0) }];
