@@ -60,6 +60,8 @@ pub mod flag {
     pub const RELEASES: u16 = 1 << 6;
     /// The call allocates, so it is reported with its stack.
     pub const ALLOCATES: u16 = 1 << 7;
+    /// The second argument points to a `CUmemPoolProps`.
+    pub const POOL_PROPERTIES: u16 = 1 << 8;
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -11,7 +11,7 @@ use crate::{
     task::Current,
 };
 
-/// The offset of `location` in `CUmemAllocationProp`.
+/// The offset of `location` in `CUmemAllocationProp` and in `CUmemPoolProps`.
 const LOCATION: u64 = 8;
 
 #[inline(always)]
@@ -37,9 +37,11 @@ pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
         true => try_user::<u64>(address),
         false => Some(0),
     };
-    let second = match cookie.has(flag::PROPERTIES) {
-        true => try_user(call.values[2].wrapping_add(LOCATION)),
-        false => read(flag::OUT_SECOND, call.values[1]),
+    let second = if cookie.has(flag::PROPERTIES | flag::POOL_PROPERTIES) {
+        let properties = if cookie.has(flag::PROPERTIES) { call.values[2] } else { call.values[1] };
+        try_user(properties.wrapping_add(LOCATION))
+    } else {
+        read(flag::OUT_SECOND, call.values[1])
     };
     let (Some(first), Some(second)) = (read(flag::OUT_FIRST, call.values[0]), second) else {
         if status == 0 {
