@@ -26,14 +26,16 @@ use super::{
     gauges::{self, Gauges},
     kernel::{Diagnostics, HitCosts, Kernel},
     outbox::Outbox,
+    readings::{GpuWatch, LimitWatch},
     space::Unwinding,
     ticks::{Cadence, FINEST_FAULT_INTERVAL},
+    timer::EpochTimer,
     tracee::Tracee,
     windows::Attached,
 };
 use crate::{
-    model::{EpochSource, Event, GpuReading, Losses, Nanos, SECOND, TraceInfo},
-    target::{limits::Limits, process},
+    model::{EpochSource, Event, Losses, Nanos, SECOND, TraceInfo},
+    target::process,
 };
 
 const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
@@ -41,11 +43,8 @@ const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 const BUDGET_STEP: Nanos = SECOND / 50;
 /// The most records between two looks at the clock.
 const BATCH: usize = 8192;
-/// The length of an epoch until the job shows that it has its own.
-const DEFAULT_EPOCH: Nanos = 60 * SECOND;
 /// Python's objects are watched briefly, and so are sampled more finely.
 const OBJECT_SAMPLING: u32 = 8;
-const LONGEST_LABEL: usize = 64;
 
 /// What the work on any one process needs.
 pub struct Tracer {
@@ -92,12 +91,10 @@ pub struct Pump {
     pub borrowers: FxHashMap<u32, u32>,
     pub epochs: Option<EpochLines>,
     pub gauges: Gauges,
-    pub gpus: FxHashMap<u32, GpuReading>,
-    pub limits: Limits,
+    pub gpus: GpuWatch,
+    pub limit: LimitWatch,
     pub losses: Losses,
-    epoch_count: u64,
-    /// How long the timer's epochs are, and when the next begins.
-    timer: Option<(Nanos, Nanos)>,
+    timer: EpochTimer,
     attach_results: Receiver<Option<String>>,
     /// Whoever made these may count on the probes being in once they are answered.
     unanswered_marks: Vec<tokio::sync::oneshot::Sender<()>>,
@@ -113,17 +110,18 @@ impl Pump {
         let uprobes = Arc::clone(&kernel.uprobes);
         let calibrate = thread::Builder::new().name("calibrate".into());
         let calibration = calibrate.spawn(move || HitCosts::measure(&uprobes)).ok();
-        let (epochs, timer) = match &options.epochs {
-            Epochs::Auto => (Some(EpochLines::new(None)), Some(DEFAULT_EPOCH)),
-            Epochs::Every(length) => (None, Some(length.as_nanos() as Nanos)),
-            Epochs::Pattern(pattern) => (Some(EpochLines::new(Some(pattern.clone()))), None),
+        let timer = EpochTimer::new(&options.epochs);
+        let epochs = match &options.epochs {
+            Epochs::Auto => Some(EpochLines::new(None)),
+            Epochs::Every(_) => None,
+            Epochs::Pattern(pattern) => Some(EpochLines::new(Some(pattern.clone()))),
         };
         let outbox = Outbox::new(events)?;
-        outbox.event(Event::Begin(trace_info(&options, timer)));
+        outbox.event(Event::Begin(trace_info(&options, timer.length)));
         outbox.event(Event::Epoch { at: 0, label: "start".into(), source: EpochSource::Start });
         let (attached, attach_results) = mpsc::channel();
         let mut pump = Self {
-            limits: Limits::of(options.pid),
+            limit: LimitWatch::new(options.pid, options.limit),
             tracer: Tracer {
                 options,
                 kernel,
@@ -143,10 +141,9 @@ impl Pump {
             borrowers: FxHashMap::default(),
             epochs,
             gauges: Gauges::start()?,
-            gpus: FxHashMap::default(),
+            gpus: GpuWatch::default(),
             losses: Losses::default(),
-            epoch_count: 1,
-            timer: timer.map(|length| (length, length)),
+            timer,
             attach_results,
             unanswered_marks: Vec::new(),
             diagnostics,
@@ -195,8 +192,7 @@ impl Pump {
                 last_budget = now;
                 self.tracees.values_mut().for_each(|tracee| self.tracer.spend(tracee, now));
             }
-            if let Some((length, due)) = self.timer.filter(|(_, due)| now >= *due) {
-                self.timer = Some((length, due + (now - due) / length * length + length));
+            if self.timer.rings(now) {
                 self.begin_epoch(None, EpochSource::Timer, now);
             }
             if self.tracer.cadence.is_due(now) {
@@ -240,7 +236,6 @@ impl Pump {
         match command {
             Command::Mark(label, done) => {
                 self.unanswered_marks.extend(done);
-                let label = label.map(|label| label.chars().take(LONGEST_LABEL).collect());
                 let now = self.tracer.now();
                 self.begin_epoch(label, EpochSource::Mark, now);
             }
@@ -254,13 +249,8 @@ impl Pump {
     }
 
     pub fn begin_epoch(&mut self, label: Option<String>, source: EpochSource, at: Nanos) {
-        if source != EpochSource::Timer && matches!(self.tracer.options.epochs, Epochs::Auto) {
-            self.timer = None;
-        }
         self.report_levels(at);
-        let label = label.unwrap_or_else(|| format!("epoch {}", self.epoch_count));
-        self.epoch_count += 1;
-        self.tracer.outbox.event(Event::Epoch { at, label, source });
+        self.tracer.outbox.event(self.timer.begin(label, source, at));
     }
 
     fn housekeep(&mut self) {
@@ -317,7 +307,7 @@ fn settings(options: &Options) -> Settings {
     }
 }
 
-fn trace_info(options: &Options, timer: Option<Nanos>) -> TraceInfo {
+pub fn trace_info(options: &Options, timer: Option<Nanos>) -> TraceInfo {
     TraceInfo {
         host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         version: env!("CARGO_PKG_VERSION").into(),

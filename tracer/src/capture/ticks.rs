@@ -4,14 +4,12 @@ use std::cell::LazyCell;
 
 use super::{
     pump::{Pump, Tracer},
+    readings,
     tracee::Tracee,
 };
 use crate::{
-    model::{
-        Ending, Event, Limit, LimitSource, Nanos, Probes, SECOND, StackId, Tick, Turnover, Usage,
-        seconds,
-    },
-    target::{pagemap::Pagemap, process, usage},
+    model::{Ending, Event, Nanos, Probes, SECOND, StackId, Tick, Turnover, Usage, seconds},
+    target::{pagemap::Pagemap, process},
 };
 
 const SHORTEST_TICK: Nanos = SECOND / 10;
@@ -30,12 +28,16 @@ const TURNOVER_STEP: i64 = 2;
 pub struct Cadence {
     last_tick: Option<Nanos>,
     last_levels: Nanos,
-    last_limit: Option<(Nanos, Limit)>,
     hurried_until: Nanos,
     /// The job's memory when levels were last taken.
     bytes_at_levels: u64,
     /// Sampled page faults since the last tick.
     pub faults: u64,
+}
+
+/// The time between ticks when nothing calls for haste.
+pub fn usual_interval(now: Nanos) -> Nanos {
+    (now / 600).clamp(SHORTEST_TICK, LONGEST_TICK)
 }
 
 impl Cadence {
@@ -44,8 +46,7 @@ impl Cadence {
     }
 
     pub fn is_due(&self, now: Nanos) -> bool {
-        let usual = (now / 600).clamp(SHORTEST_TICK, LONGEST_TICK);
-        let interval = if now < self.hurried_until { SHORTEST_TICK } else { usual };
+        let interval = if now < self.hurried_until { SHORTEST_TICK } else { usual_interval(now) };
         self.last_tick.is_none_or(|last| now >= last + interval)
     }
 
@@ -107,17 +108,9 @@ impl Tracer {
 
     /// Returns false if the process cannot be read.
     fn take_usage(&mut self, tracee: &mut Tracee, tick: &mut Tick) -> bool {
-        let Some(resident) = usage::resident(tracee.thread) else { return false };
-        let all = usage::Overcount { anonymous: resident.anonymous, shared: resident.shared };
-        let overcount = tracee.overcount.unwrap_or(all);
-        let usage = Usage {
-            process: tracee.info.id,
-            anonymous: resident.anonymous,
-            inherited: overcount.anonymous.min(resident.anonymous),
-            shared: resident.shared.saturating_sub(overcount.shared),
-            files: resident.files,
-            cost: tracee.cost as Nanos,
-        };
+        let usage = readings::usage(tracee.info.id, tracee.thread, tracee.overcount);
+        let Some(usage) = usage else { return false };
+        let usage = Usage { cost: tracee.cost as Nanos, ..usage };
         // The root's is always sent, and marks this as a tick in which usage was read.
         if tracee.usage.replace(usage) != Some(usage) || tick.usage.is_empty() {
             tick.usage.push(usage);
@@ -173,21 +166,16 @@ impl Pump {
             }
             (self.tracer.cadence.last_levels, self.tracer.cadence.bytes_at_levels) = (now, bytes);
         }
-        for mut gpu in gpus.into_iter().flatten() {
-            gpu.processes.sort();
-            let last = self.gpus.get(&gpu.index);
-            if last.map_or(!gpu.processes.is_empty(), |last| *last != gpu) {
-                self.gpus.insert(gpu.index, gpu.clone());
-                tick.gpus.push(gpu);
-            }
-        }
+        tick.gpus = self.gpus.changes(gpus.unwrap_or_default());
         let mut losses = self.tracer.kernel.losses();
         losses.unknown_frees = self.tracer.unknown_frees;
         tick.losses = (std::mem::replace(&mut self.losses, losses) != losses).then_some(losses);
         self.tracer.outbox.event(Event::Tick(tick));
         let last = self.tracer.cadence.last_tick.replace(now).unwrap_or(0);
         self.tracer.pace_faults(now - last);
-        self.report_limit(now, bytes);
+        if let Some(limit) = self.limit.change(now, bytes) {
+            self.tracer.outbox.event(Event::Limit(limit));
+        }
         unreadable.into_iter().for_each(|pid| self.look_for(pid, now));
     }
 
@@ -205,24 +193,5 @@ impl Pump {
             self.tracer.kernel.remove_member(pid);
             self.exit(pid, Ending::Unknown, now);
         }
-    }
-
-    fn report_limit(&mut self, now: Nanos, bytes: u64) {
-        let last = self.tracer.cadence.last_limit;
-        if last.is_some_and(|(at, _)| now < at + 2 * SECOND) {
-            return;
-        }
-        let given =
-            self.tracer.options.limit.map(|bytes| Limit { bytes, source: LimitSource::Option });
-        let nearest = given.into_iter().chain(self.limits.nearest(bytes)).min_by_key(|l| l.bytes);
-        let Some(limit) = nearest else { return };
-        let is_close = |old: &Limit| {
-            old.source == limit.source && old.bytes.abs_diff(limit.bytes) < old.bytes / 50
-        };
-        let kept = last.map(|(_, old)| old).filter(is_close);
-        if kept.is_none() {
-            self.tracer.outbox.event(Event::Limit(limit));
-        }
-        self.tracer.cadence.last_limit = Some((now, kept.unwrap_or(limit)));
     }
 }
