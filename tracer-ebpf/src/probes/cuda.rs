@@ -33,23 +33,21 @@ pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
     let status = result as u32;
     record.values[5] = status.into();
     // A failed call leaves its results untouched.
-    let read = |wanted: u16, address: u64| match status == 0 && cookie.has(wanted) {
-        true => try_user::<u64>(address),
-        false => Some(0),
+    let result_at = |wanted, address| if status == 0 && cookie.has(wanted) { address } else { 0 };
+    let [first, second, third, ..] = call.values;
+    let second = match (cookie.has(flag::PROPERTIES), cookie.has(flag::POOL_PROPERTIES)) {
+        (true, _) => third.wrapping_add(LOCATION),
+        (_, true) => second.wrapping_add(LOCATION),
+        _ => result_at(flag::OUT_SECOND, second),
     };
-    let second = if cookie.has(flag::PROPERTIES | flag::POOL_PROPERTIES) {
-        let properties = if cookie.has(flag::PROPERTIES) { call.values[2] } else { call.values[1] };
-        try_user(properties.wrapping_add(LOCATION))
-    } else {
-        read(flag::OUT_SECOND, call.values[1])
-    };
-    let (Some(first), Some(second)) = (read(flag::OUT_FIRST, call.values[0]), second) else {
-        if status == 0 {
-            maps::lost(loss::UNREADABLE);
+    for (index, address) in [(6, result_at(flag::OUT_FIRST, first)), (7, second)] {
+        match try_user(address) {
+            Some(value) => record.values[index] = value,
+            None if address == 0 => {}
+            None if status == 0 => return maps::lost(loss::UNREADABLE),
+            None => return,
         }
-        return;
-    };
-    (record.values[6], record.values[7]) = (first, second);
+    }
     if cookie.has(flag::ALLOCATES) {
         stack::send(current, &record, origin);
     } else {
