@@ -21,6 +21,7 @@ pub fn usage(process: ProcessId, thread: u32, overcount: Option<Overcount>) -> O
         inherited: overcount.anonymous.min(resident.anonymous),
         shared: resident.shared.saturating_sub(overcount.shared),
         files: resident.files,
+        writable: resident.writable,
         cost: 0,
     })
 }

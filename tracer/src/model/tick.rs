@@ -38,6 +38,9 @@ pub struct Usage {
     pub shared: u64,
     /// Resident pages of mapped files: page cache, which the kernel can take back.
     pub files: u64,
+    /// Private writable mappings, resident or not: the most that `anonymous` can reach without a
+    /// new one.
+    pub writable: u64,
     /// The time that the probes have cost this process so far, by estimate.
     pub cost: Nanos,
 }

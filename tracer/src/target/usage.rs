@@ -18,6 +18,8 @@ pub struct Resident {
     pub anonymous: u64,
     pub shared: u64,
     pub files: u64,
+    /// Private writable mappings, resident or not.
+    pub writable: u64,
 }
 
 /// How much of what a process has resident is other processes' share, in bytes.
@@ -41,6 +43,7 @@ pub fn resident(thread: u32) -> Option<Resident> {
         anonymous: field("RssAnon")?.saturating_add(field("VmSwap").unwrap_or(0)),
         shared: field("RssShmem")?,
         files: field("RssFile")?,
+        writable: field("VmData")?,
     })
 }
 

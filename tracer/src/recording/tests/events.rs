@@ -39,6 +39,7 @@ fn full_tick() -> Tick {
             inherited: 11,
             shared: 12,
             files: 13,
+            writable: 28,
             cost: 14,
         }],
         turnover: vec![Turnover { process, size_class: 200, bytes: -15 }],

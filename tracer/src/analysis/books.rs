@@ -1,0 +1,77 @@
+//! Splits the change in the job's host memory into parts that add up to it.
+
+use super::{
+    seat::Seat,
+    series::{Series, bounded},
+    timeline::Timeline,
+};
+use crate::model::{Balance, Layer, Nanos, Touch};
+
+/// Each part's change since the trace began. They are read together, so they always balance.
+#[derive(Default)]
+pub struct Accounts {
+    /// The job's memory and its shared memory when they were first read.
+    pub baseline: Option<(i64, i64)>,
+    pub heap: Series,
+    pub arenas: Series,
+    pub mappings: Series,
+    pub shared: Series,
+    pub unshared: Series,
+    pub slack: Series,
+    pub unexplained: Series,
+    /// `slack` and `unexplained` together. It falls when the probes see growth that is not real.
+    pub remainder: Series,
+}
+
+impl Accounts {
+    pub fn read(&mut self, timeline: &Timeline, seats: &[Seat]) {
+        let sum = |part: &dyn Fn(&Seat) -> i64| seats.iter().map(part).sum::<i64>();
+        let pages = |touch| sum(&|seat| seat.sum(Layer::Pages(touch)));
+        let total = sum(&|seat| seat.resident.last().bytes);
+        let shared = sum(&|seat| seat.usage.map_or(0, |usage| bounded(usage.shared)));
+        let baseline = *self.baseline.get_or_insert((total, shared));
+        let (live, shared) = (sum(&Seat::heap), shared - baseline.1);
+        let heap = live - sum(&untouched_chunks);
+        let arenas = sum(&|seat| seat.sum(Layer::Arena));
+        let mappings = pages(Touch::Mapping) + pages(Touch::Reserved);
+        let unshared = sum(&Seat::unshared).max(0);
+        let remainder = total - baseline.0 - heap - arenas - mappings - shared - unshared;
+        // The remainder is exact but could be anything. Sampled pages say how much of it can be
+        // the allocator's.
+        let evidence = (sum(&Seat::heap_pages) - live) * 5 / 4;
+        let slack = remainder.clamp(evidence.min(0), evidence.max(0));
+        for (series, bytes) in [
+            (&mut self.heap, heap),
+            (&mut self.arenas, arenas),
+            (&mut self.mappings, mappings),
+            (&mut self.shared, shared),
+            (&mut self.unshared, unshared),
+            (&mut self.slack, slack),
+            (&mut self.unexplained, remainder - slack),
+            (&mut self.remainder, remainder),
+        ] {
+            series.set(timeline, bytes);
+        }
+    }
+
+    pub fn between(&self, from: Nanos, to: Nanos) -> Balance {
+        let change = |series: &Series| series.at(to).bytes - series.at(from).bytes;
+        let parts = Balance {
+            change: 0,
+            heap: change(&self.heap),
+            python_objects: change(&self.arenas),
+            mappings: change(&self.mappings),
+            shared: change(&self.shared),
+            unshared: change(&self.unshared),
+            slack: change(&self.slack),
+            unexplained: change(&self.unexplained),
+        };
+        Balance { change: parts.parts().iter().map(|(_, bytes)| bytes).sum(), ..parts }
+    }
+}
+
+/// The part of its large blocks that is not resident, where that is more than sampling error.
+fn untouched_chunks(seat: &Seat) -> i64 {
+    let (mapped, written) = (seat.sum(Layer::Chunk), seat.sum(Layer::Pages(Touch::Chunk)));
+    if written < mapped * 6 / 10 { mapped - written } else { 0 }
+}

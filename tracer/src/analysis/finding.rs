@@ -1,0 +1,232 @@
+//! A verdict on its way to the report, and the words for it.
+
+use super::{
+    bundle::{Bundle, known},
+    trend::Shape,
+    view::View,
+};
+use crate::model::{
+    Confidence, Kind, Memory, Row, Verdict, seconds,
+    units::{duration, size},
+};
+
+const HOLDER: &str = "The line that allocates need not be the one that holds the reference.";
+
+pub struct Finding {
+    /// Its verdict is filled in last.
+    pub row: Row,
+    pub kind: Kind,
+    pub alarm: bool,
+    pub confidence: Confidence,
+    pub evidence: String,
+    pub shape: Shape,
+    /// Bytes per period, while it grows.
+    pub slope: f64,
+    /// How much it has grown.
+    pub rise: f64,
+    /// Each seat's share of the growth.
+    pub seats: Vec<(usize, f64)>,
+    /// Whether it is known not to be new blocks taking the place of ones that were never seen.
+    pub is_verified: bool,
+}
+
+impl Finding {
+    /// A leak, a plateau or a step, by the shape of `series`. `None` if it is none of them.
+    pub fn new(view: &View<'_>, row: Row, series: &[f64], shape: Shape) -> Option<Self> {
+        let periods = view.periods;
+        let bytes = |bytes: f64| size(bytes.max(0.0) as u64);
+        let last = known(series).last().copied().unwrap_or(0.0);
+        let (kind, slope, rise, confidence, evidence) = match shape {
+            Shape::TooShort | Shape::Flat => return None,
+            Shape::Growing { slope, since, stairs, strong } => {
+                let count = series.len() - since;
+                let rise = slope * count as f64;
+                let span = seconds(periods.start(series.len()) - periods.start(since));
+                let over = match periods.are_epochs {
+                    true => format!("{:.0} epochs", span / periods.epoch_seconds),
+                    false => duration(span),
+                };
+                let how = stairs.map_or("steadily".to_owned(), |steps| format!("in {steps} steps"));
+                let mut evidence = format!(
+                    "Its floor rose {how}, by about {} over {over}, and shows no sign of levelling off.",
+                    bytes(rise)
+                );
+                let has_epochs = view.job.timeline.epochs.iter().any(|epoch| epoch.is_the_jobs());
+                let is_brief = !periods.are_epochs && (has_epochs || span < 600.0);
+                if is_brief {
+                    evidence += " That is a short look: a warm-up, a cache that is still filling or \
+                                 a list that is emptied at the end of an epoch would look the same.";
+                }
+                let confidence =
+                    if strong && !is_brief { Confidence::High } else { Confidence::Medium };
+                (Kind::Leak, slope, rise, confidence, evidence)
+            }
+            Shape::Plateau { from, level, settled_at } => {
+                let (evidence, confidence) = match settled_at + 1 < series.len() {
+                    true => (
+                        format!("levelled off at about {} {}", bytes(level), view.when(settled_at)),
+                        Confidence::High,
+                    ),
+                    false => (
+                        format!("is slowing, to level off at about {}", bytes(level)),
+                        Confidence::Medium,
+                    ),
+                };
+                let evidence = format!("Its floor grew from {} and {evidence}.", bytes(from));
+                (Kind::Plateau, 0.0, level.min(last) - from, confidence, evidence)
+            }
+            Shape::Step { at, height, count } => {
+                let (by, when) = (bytes(height), view.when(at));
+                let evidence = match count {
+                    1 => format!("It jumped once, by {by}, {when}, and has stayed there."),
+                    _ => format!(
+                        "It jumped twice, by {by} in all, most of all {when}, and has stayed there."
+                    ),
+                };
+                (Kind::Step, 0.0, height, Confidence::High, evidence)
+            }
+        };
+        let (alarm, seats, is_verified) = (kind == Kind::Leak, Vec::new(), false);
+        Some(Self {
+            row,
+            kind,
+            alarm,
+            confidence,
+            evidence,
+            shape,
+            slope,
+            rise,
+            seats,
+            is_verified,
+        })
+    }
+
+    /// The same, for `share` of a bundle.
+    pub fn of(view: &View<'_>, bundle: &Bundle<'_>, shape: Shape, share: f64) -> Option<Self> {
+        if matches!(shape, Shape::TooShort | Shape::Flat) {
+            return None;
+        }
+        let floors: Vec<_> = bundle.floors.iter().map(|floor| floor * share).collect();
+        let finding = Self::new(view, view.row(bundle, share), &floors, scaled(shape, share))?;
+        Some(Self { seats: bundle.seats(), ..finding })
+    }
+
+    pub fn say(&mut self, sentence: &str) {
+        self.evidence = format!("{} {sentence}", self.evidence);
+    }
+
+    pub fn doubt(&mut self, at_most: Confidence, why: &str) {
+        self.confidence = self.confidence.min(at_most);
+        self.say(why);
+    }
+
+    pub fn move_to(&mut self, view: &View<'_>, seats: Vec<(usize, f64)>) {
+        self.row.pids = view.pids(&seats);
+        self.seats = seats;
+    }
+
+    /// How much more a plateau has to grow.
+    pub fn still_to_come(&self) -> f64 {
+        match self.shape {
+            Shape::Plateau { from, level, .. } => (level - from - self.rise).max(0.0),
+            _ => 0.0,
+        }
+    }
+
+    /// Takes in another kind of memory that leaks at the same line.
+    pub fn absorb(&mut self, other: &Self) {
+        let (row, theirs) = (&mut self.row, &other.row);
+        row.live_bytes += theirs.live_bytes;
+        row.bytes_by_epoch.iter_mut().zip(&theirs.bytes_by_epoch).for_each(|(a, b)| *a += b);
+        row.floors.iter_mut().rev().zip(theirs.floors.iter().rev()).for_each(|(a, b)| *a += b);
+        row.pids.extend(&theirs.pids);
+        row.pids.sort_unstable();
+        row.pids.dedup();
+        let (ours, slope) = (self.slope, self.slope + other.slope);
+        self.seats.iter_mut().for_each(|(_, share)| *share *= ours / slope);
+        self.seats
+            .extend(other.seats.iter().map(|(seat, share)| (*seat, share * other.slope / slope)));
+        (self.slope, self.rise) = (slope, self.rise + other.rise);
+        self.say(&format!(
+            "The same line has gained {} of {}.",
+            size(other.rise as u64),
+            theirs.measured
+        ));
+    }
+
+    pub fn into_row(self, view: &View<'_>) -> Row {
+        let Self { kind, alarm, confidence, evidence, .. } = self;
+        let advice = advice(kind, &self.row);
+        let verdict = Some(Verdict { kind, alarm, confidence, evidence, advice });
+        Row { verdict, rate: view.periods.rate(self.slope), ..self.row }
+    }
+}
+
+pub fn scaled(shape: Shape, by: f64) -> Shape {
+    match shape {
+        Shape::Growing { slope, since, stairs, strong } => {
+            Shape::Growing { slope: slope * by, since, stairs, strong }
+        }
+        Shape::Plateau { from, level, settled_at } => {
+            Shape::Plateau { from: from * by, level: level * by, settled_at }
+        }
+        Shape::Step { at, height, count } => Shape::Step { at, height: height * by, count },
+        Shape::TooShort | Shape::Flat => shape,
+    }
+}
+
+fn advice(kind: Kind, row: &Row) -> String {
+    let is_in = |library: &str| {
+        let mut modules = row.stack.iter().filter_map(|frame| frame.module.as_deref());
+        modules.any(|module| module.contains(library))
+    };
+    let is_native = row.blamed_frame().is_some_and(|frame| frame.module.is_some());
+    let step = match kind {
+        Kind::Leak if row.stack.is_empty() => {
+            return "Trace again with `--heap always` for a minute, as root, and look at the notes for \
+                    what could not be probed."
+                .to_owned();
+        }
+        Kind::Leak if is_native && !is_in("libc10") => {
+            "Find what should free these blocks: a missing free or delete, or a container that is never emptied."
+        }
+        Kind::Leak if is_in("libc10") || row.measured == "tensors" => {
+            "Look for a tensor that outlives its step, such as a loss that is summed or appended \
+             with its graph: keep `x.detach()` or `x.item()` instead."
+        }
+        Kind::Leak => {
+            "Look for a list, dict or cache that keeps what this line makes (`functools.lru_cache` \
+             on a method keeps `self`), and bound it or empty it."
+        }
+        Kind::CopyOnWrite => {
+            return "Reading a Python object writes its reference count, which copies its page into the \
+                    worker. Keep shared data in NumPy or Arrow arrays in place of lists and dicts of \
+                    objects, and call `gc.freeze()` before forking."
+                .to_owned();
+        }
+        Kind::Fragmentation => {
+            return "Copy small results out of large buffers rather than keeping or shrinking them. Try \
+                    `MALLOC_ARENA_MAX=2`, a lower `MALLOC_MMAP_THRESHOLD_`, or jemalloc through `LD_PRELOAD`."
+                .to_owned();
+        }
+        Kind::FirstTouch => {
+            return "This line fills memory that another allocated. It stops when that buffer is full: \
+                    check that all of it fits, or make it smaller."
+                .to_owned();
+        }
+        Kind::Pool => {
+            return "Make the peak smaller (a smaller batch or beam there, `torch.no_grad()` in \
+                    validation), empty the cache after it, or try \
+                    `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."
+                .to_owned();
+        }
+        Kind::Plateau => {
+            "If that level does not fit, cap the largest batch or sample, or shrink the cache."
+        }
+        Kind::Step if row.memory == Memory::Gpu => {
+            "Nothing to do if it fits. Otherwise make that one peak smaller."
+        }
+        Kind::Step => "Nothing to do if it fits. Otherwise free it after use.",
+    };
+    format!("{step} {HOLDER}")
+}

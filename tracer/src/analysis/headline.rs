@@ -1,0 +1,76 @@
+//! The answer in a sentence or two.
+
+use crate::model::{
+    Ending, Kind, Memory, Outlook, Row, Snapshot,
+    units::{duration, size},
+};
+
+pub fn headline(snapshot: &Snapshot) -> String {
+    let mut sentences = Vec::new();
+    let mut processes = snapshot.processes.iter();
+    if let Some(killed) = processes.find(|process| process.ending == Some(Ending::OutOfMemory)) {
+        sentences.push(format!("The kernel killed PID {}: it ran out of memory.", killed.pid));
+    }
+    if let Some(failure) = snapshot.gpu_failures.last() {
+        let asker = &failure.asked_by;
+        let line = asker.blamed.and_then(|index| asker.stack.get(index));
+        let line = line.map_or_else(|| format!("PID {}", failure.pid), |frame| frame.label());
+        sentences.push(format!(
+            "The GPU ran out of memory when {line} asked for {}.",
+            size(asker.bytes)
+        ));
+    }
+    let span = duration(snapshot.seconds);
+    let first = snapshot.findings().next();
+    sentences.push(match (snapshot.outlook, first) {
+        (Outlook::TooEarly, _) => {
+            format!("It is too early to tell: {span} of the job has been traced.")
+        }
+        (Outlook::Growing, Some(row)) => finding(row),
+        (_, Some(row)) if row.rate.per_second > 0.0 => format!("Nothing leaks. {}", finding(row)),
+        (_, Some(row)) => {
+            format!("Nothing is growing any more, in {span} of tracing. {}", finding(row))
+        }
+        (_, None) => format!("Nothing is growing, in {span} of tracing."),
+    });
+    sentences.join(" ")
+}
+
+fn finding(row: &Row) -> String {
+    let (line, rate) = (row.label(), size(row.rate.per_epoch as u64));
+    let memory = match row.memory {
+        Memory::Host => "",
+        Memory::Gpu => " of GPU memory",
+        Memory::Pinned => " of pinned memory",
+    };
+    let held = size(row.live_bytes);
+    let Some(verdict) = &row.verdict else { return String::new() };
+    let is_growing = row.rate.per_second > 0.0;
+    match verdict.kind {
+        Kind::Leak if row.stack.is_empty() => {
+            format!("The job gains {rate}{memory} per epoch, and no stack says where.")
+        }
+        Kind::Leak if verdict.confidence == crate::model::Confidence::Low => {
+            format!("The job gains {rate}{memory} per epoch, perhaps at {line}.")
+        }
+        Kind::Leak => format!("{line} leaks {rate}{memory} per epoch."),
+        Kind::CopyOnWrite if is_growing => {
+            format!("Forked processes un-share {rate} per epoch at {line}.")
+        }
+        Kind::CopyOnWrite => format!("Forked processes have un-shared {held} at {line}."),
+        Kind::Fragmentation => {
+            format!("The heap fragments by {rate} per epoch, while live bytes do not grow.")
+        }
+        Kind::FirstTouch if is_growing => {
+            format!("{line} fills {rate} per epoch of memory that was allocated earlier.")
+        }
+        Kind::FirstTouch => {
+            format!("{line} has filled {held} of memory that was allocated earlier.")
+        }
+        Kind::Pool => format!("A GPU pool holds {held}, most of it unused."),
+        Kind::Plateau if verdict.alarm => format!("{line} is levelling off, but above the limit."),
+        _ if row.stack.is_empty() => format!("The job has risen to {held}{memory}."),
+        Kind::Plateau => format!("{line} has levelled off near {held}{memory}."),
+        Kind::Step => format!("{line} jumped to {held}{memory}, and stays there."),
+    }
+}

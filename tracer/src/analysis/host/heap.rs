@@ -1,0 +1,118 @@
+//! Growth of an allocator's heap that no line's live blocks account for.
+
+use super::pages::lead;
+use crate::{
+    analysis::{
+        bundle::{Bundle, rise},
+        finding::Finding,
+        owners::{look, owners},
+        trend::Shape,
+        view::{LEAST_RISE, View},
+    },
+    model::{Confidence, HeapMode, Kind, Layer, Memory, Probes, Touch, units::size},
+};
+
+const PAGES: Layer = Layer::Pages(Touch::Heap);
+
+/// Where the heap probes did not stay on: pages say how much, and windows say who.
+pub fn gapped(view: &View<'_>) -> Vec<Finding> {
+    let mut members = view.gapped(Probes::Heap, PAGES);
+    members.retain(|member| !view.job.lines.get(member.stack).is_import);
+    let heap = view.bundle(members);
+    let shape = view.judge(&heap.floors, 1, view.grain(&heap), view.host_bytes());
+    let Shape::Growing { slope, strong, .. } = shape else {
+        return Vec::from_iter(by_faults(view, &heap, shape));
+    };
+    let (seats, per_second) = (heap.seats(), view.periods.rate(slope).per_second);
+    let owners = owners(view, Layer::Heap, &seats, per_second);
+    if owners.is_empty() {
+        return Vec::from_iter(strong.then(|| unowned(view, &heap, shape)).flatten());
+    }
+    let was_mostly_on = |(seat, _): &(usize, f64)| {
+        let process = view.job.processes.in_seat(*seat, view.settled);
+        process.is_some_and(|process| {
+            2 * process.heap_time >= process.age(view.settled.max(process.born))
+        })
+    };
+    let finding = |owner: crate::analysis::owners::Owner| {
+        // Windows that hardly slowed the job give the rate of live bytes, without the slack.
+        let live = (owner.seen / per_second).clamp(owner.share / 2.0, owner.share);
+        let share = if owner.seats.iter().all(was_mostly_on) { live } else { owner.share };
+        let mut finding = Finding::of(view, &heap, shape, share)?;
+        view.blame(&mut finding.row, Some(owner.stack));
+        finding.move_to(view, owner.seats);
+        finding.say(
+            "That is measured in heap pages, since the heap probes were on only in windows. In those \
+             windows this line's live blocks rose steadily.",
+        );
+        Some(finding)
+    };
+    owners.into_iter().filter_map(finding).collect()
+}
+
+/// The heap grows, and no line did while the probes were on.
+fn unowned(view: &View<'_>, heap: &Bundle<'_>, shape: Shape) -> Option<Finding> {
+    let mut finding = by_faults(view, heap, shape)?;
+    let looks: Vec<_> =
+        heap.seats().iter().map(|(seat, _)| look(view, Layer::Heap, *seat)).collect();
+    let pages: f64 = looks.iter().map(|look| look.pages).sum();
+    let live: f64 = looks.iter().map(|look| look.net()).sum();
+    if pages >= 2.0 * LEAST_RISE
+        && live.abs() < pages / 4.0
+        && looks.iter().all(|look| look.knows_turnover())
+    {
+        finding.kind = Kind::Fragmentation;
+        finding.say(&format!(
+            "While the probes were on the heap gained {} and its live blocks did not.",
+            size(pages as u64)
+        ));
+    }
+    Some(finding)
+}
+
+fn by_faults(view: &View<'_>, heap: &Bundle<'_>, shape: Shape) -> Option<Finding> {
+    let mut finding = Finding::of(view, heap, shape, 1.0)?;
+    view.blame(&mut finding.row, lead(view, heap));
+    let why = match view.job.heap_mode {
+        HeapMode::Off => "The heap probes are off",
+        _ => "The growth fell outside the windows in which the heap probes were on",
+    };
+    let lead = "so this line is a lead from page faults: it was the first to write to the new pages, \
+                and may not own them.";
+    finding.doubt(Confidence::Low, &format!("{why}, {lead}"));
+    Some(finding)
+}
+
+/// The allocator holds more and more beyond its live blocks.
+pub fn fragmentation(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
+    let slack = &view.job.accounts.slack;
+    let medians = slack.medians(view.bounds());
+    let shape = view.judge(&medians, 1, 0.0, view.host_bytes());
+    let Shape::Growing { .. } = shape else { return None };
+    let row = view.row_of(slack, &medians, Memory::Host, "allocator slack");
+    let mut finding = Finding::new(view, row, &medians, shape)?;
+    let mut members = view.members(|layer| layer == PAGES);
+    members.retain(|member| {
+        view.job.seats[member.seat].unbroken(Probes::Heap, view.settled).is_some()
+    });
+    let heap = view.bundle(members);
+    // Blocks that are kept pin the free space between them. That slack is part of their cost.
+    let kept: f64 = others
+        .iter()
+        .filter(|other| other.row.measured == "heap blocks")
+        .map(|other| other.rise)
+        .sum();
+    let is_real =
+        finding.rise >= View::notable(view.host_bytes()) && heap.rise() >= rise(&medians) / 2.0;
+    if !is_real || kept >= finding.rise / 3.0 {
+        return None;
+    }
+    finding.kind = Kind::Fragmentation;
+    view.blame(&mut finding.row, lead(view, &heap));
+    finding.move_to(view, heap.seats());
+    finding.say(
+        "It is memory that the allocator holds beyond its live blocks, which do not grow: it can \
+         neither reuse the holes between them nor give them back. This line is where the heap is extended.",
+    );
+    Some(finding)
+}

@@ -1,0 +1,121 @@
+//! Memory that becomes resident with no allocation to show for it.
+
+use crate::{
+    analysis::{
+        blocks,
+        bundle::{Bundle, known, rise},
+        finding::Finding,
+        trend::{self, Shape},
+        view::View,
+    },
+    model::{Confidence, Kind, Layer, Memory, StackId, Touch, units::size},
+};
+
+/// The heaviest stack of the line that first wrote to most of the pages gained.
+pub fn lead(view: &View<'_>, pages: &Bundle<'_>) -> Option<StackId> {
+    let lines = pages.by_line(&view.job.lines).into_values();
+    lines.max_by(|a, b| a.rise().total_cmp(&b.rise()))?.heaviest()
+}
+
+fn slope_of(findings: &[Finding], layer: &str) -> f64 {
+    findings
+        .iter()
+        .filter(|finding| finding.row.measured == layer)
+        .map(|finding| finding.slope)
+        .sum()
+}
+
+/// Writes to memory that was allocated well before.
+pub fn first_touch(view: &View<'_>, others: &[Finding]) -> Vec<Finding> {
+    let of = |touch| {
+        blocks::findings(
+            view,
+            view.members(|layer| layer == Layer::Pages(touch)),
+            view.host_bytes(),
+        )
+    };
+    // Each process that writes to a shared page faults on it, but only the first makes it resident.
+    let shared = trend::slope(&view.job.accounts.shared.medians(view.bounds()));
+    let unclaimed = shared - slope_of(others, "shared memory mappings");
+    let mut findings = of(Touch::Shared);
+    let written: f64 = findings.iter().map(|finding| finding.slope).sum();
+    findings.retain(|finding| finding.slope > 0.0 && unclaimed > shared / 2.0 && unclaimed > 0.0);
+    findings.iter_mut().for_each(|finding| finding.slope *= (unclaimed / written).min(1.0));
+    findings.extend(of(Touch::Reserved));
+    for finding in &mut findings {
+        (finding.kind, finding.alarm, finding.is_verified) = (Kind::FirstTouch, false, false);
+        finding.say("Nothing is being allocated: this line writes to memory for the first time.");
+    }
+    findings
+}
+
+/// A runtime that manages a heap of its own reserves the addresses once, and grows into them.
+pub fn own_heap(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
+    let pages = view.bundle(view.members(|layer| layer == Layer::Pages(Touch::Mapping)));
+    let shape = view.judge(&pages.floors, 1, view.grain(&pages), view.host_bytes());
+    let Shape::Growing { slope, strong: true, .. } = shape else { return None };
+    let share = 1.0 - slope_of(others, "mappings") / slope;
+    let mut finding = Finding::of(view, &pages, shape, share).filter(|_| share > 0.5)?;
+    view.blame(&mut finding.row, lead(view, &pages));
+    finding.doubt(
+        Confidence::Low,
+        "These pages belong to an allocator or a runtime that cannot be probed, so this line is a \
+         lead from page faults: it was the first to write to them, and may not own them.",
+    );
+    Some(finding)
+}
+
+/// A write fault on a shared page is only an upper bound on a copy. So the amount is the fall in
+/// what the processes share, and the faults only say where.
+pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
+    let unshared = &view.job.accounts.unshared;
+    let floors: Vec<_> = unshared.floors(view.bounds()).collect();
+    let shape = match view.judge(&floors, 1, 0.0, view.host_bytes()) {
+        // It always slows, as fewer pages are left to copy.
+        plateau @ Shape::Plateau { .. } => still_growing(&floors).unwrap_or(plateau),
+        shape => shape,
+    };
+    let row = view.row_of(unshared, &floors, Memory::Host, "un-shared pages");
+    let mut finding = Finding::new(view, row, &floors, shape)?;
+    let faults = view.bundle(view.members(|layer| layer == Layer::Pages(Touch::Unshared)));
+    if finding.rise < View::notable(view.host_bytes()) || faults.rise() < rise(&floors) / 4.0 {
+        return None;
+    }
+    view.blame(&mut finding.row, lead(view, &faults));
+    // A leak that fills free space in a shared heap copies it too.
+    let is_this_leak = |other: &Finding| {
+        other.alarm
+            && other.row.blamed_frame() == finding.row.blamed_frame()
+            && other.slope > finding.slope / 2.0
+    };
+    if others.iter().any(is_this_leak) {
+        return None;
+    }
+    finding.kind = Kind::CopyOnWrite;
+    finding.move_to(view, faults.seats());
+    let inherited =
+        |(_, seat): (usize, &crate::analysis::seat::Seat)| seat.inherited.at(view.settled).bytes;
+    finding.evidence = format!(
+        "Forked processes have copied about {} of pages that they shared, most of all at this line, \
+         and {}. Nothing is allocated and no process's RSS shows it. Up to {} more could be copied.",
+        size(finding.row.live_bytes),
+        if finding.alarm { "go on doing so" } else { "have all but stopped" },
+        size(view.seats().map(inherited).sum::<i64>() as u64),
+    );
+    Some(finding)
+}
+
+/// Growth at the pace of the last third, if that is still a fair part of the pace overall.
+fn still_growing(floors: &[f64]) -> Option<Shape> {
+    let floors = known(floors);
+    let since = floors.len() * 2 / 3;
+    let (slope, (least, _)) =
+        (trend::slope(&floors[since..]), trend::slope_range(&floors[since..]));
+    let overall = rise(&floors) / floors.len() as f64;
+    (least > 0.0 && slope > overall / 4.0).then_some(Shape::Growing {
+        slope,
+        since: 0,
+        stairs: None,
+        strong: true,
+    })
+}

@@ -1,0 +1,141 @@
+//! Holds the findings against the memory that the kernel charges to the job.
+
+use crate::{
+    analysis::{
+        bundle::shares,
+        finding::Finding,
+        series::Series,
+        trend::{self, Shape},
+        view::View,
+    },
+    model::{Confidence, Kind, Memory, units::size},
+};
+
+const UNTRACED: &str = "resident memory";
+
+/// Drops the findings that resident memory did not follow. Such a line replaces memory from
+/// before the trace, whose release was not seen.
+pub fn drop_unreal(view: &View<'_>, findings: &mut Vec<Finding>) {
+    let remainder = view.job.accounts.remainder.medians(view.bounds());
+    let (slope, (_, at_most)) = (trend::slope(&remainder), trend::slope_range(&remainder));
+    let whole = if at_most < slope / 3.0 { (-slope).max(0.0) } else { 0.0 };
+    let mut deficit = whole;
+    // Under an allocator that keeps its own memory, a leak's pages also look like a first touch.
+    let order = |finding: &Finding| (finding.kind != Kind::FirstTouch, -(finding.slope as i64));
+    findings.sort_by_key(order);
+    let fall = |from: usize, to: usize| {
+        let at = |period: usize| remainder.get(period).or(remainder.last()).copied().unwrap_or(0.0);
+        at(from) - at(to)
+    };
+    findings.retain(|finding| match finding.shape {
+        _ if finding.is_verified => true,
+        Shape::Step { at, height, .. } => fall(at.saturating_sub(3), at + 1) < height * 0.65,
+        Shape::Plateau { settled_at, .. } => fall(0, settled_at) < finding.rise * 0.5,
+        _ => {
+            let is_unreal = finding.slope <= deficit * 1.5 && finding.slope >= whole / 10.0;
+            deficit -= if is_unreal { finding.slope } else { 0.0 };
+            !is_unreal
+        }
+    });
+}
+
+/// The slope of a part of the books, if it is beyond doubt.
+fn certain_slope(view: &View<'_>, part: &Series) -> f64 {
+    let medians = part.medians(view.bounds());
+    if trend::slope_range(&medians).0 > 0.0 { trend::slope(&medians) } else { 0.0 }
+}
+
+/// The job grows, and the findings do not say where.
+pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
+    let job = view.job;
+    let floors: Vec<_> = job.host.floors(view.bounds()).collect();
+    let medians = job.accounts.unexplained.medians(view.bounds());
+    let judge = |series: &[f64]| view.judge(series, 1, 0.0, view.host_bytes());
+    let explained: f64 = findings.iter().map(|finding| finding.slope).sum();
+    let is_traced = job.seats.iter().any(|seat| !seat.tracks.is_empty());
+    // Without stacks the total is all there is, and it gets the same verdicts as any line.
+    let (shape, series, judged) = match (judge(&floors), judge(&medians)) {
+        (total, _) if !is_traced => (total, &job.host, &floors),
+        (_, rest @ Shape::Growing { slope, strong: true, .. })
+            if slope > explained && trend::slope_range(&floors).1 > slope / 2.0 =>
+        {
+            (rest, &job.accounts.unexplained, &medians)
+        }
+        (total @ Shape::Growing { slope, strong: true, .. }, _) if explained < slope / 10.0 => {
+            (total, &job.host, &floors)
+        }
+        _ => return None,
+    };
+    let mut finding =
+        Finding::new(view, view.row_of(series, judged, Memory::Host, UNTRACED), judged, shape)?;
+    // Lines that have stopped growing, or will, may be all of it.
+    let bounded: f64 = findings.iter().filter(|finding| finding.slope == 0.0).map(|f| f.rise).sum();
+    if finding.rise < View::notable(view.host_bytes()) || bounded > finding.rise / 2.0 {
+        return None;
+    }
+    let rise = |(index, seat): (usize, &crate::analysis::seat::Seat)| {
+        (index, crate::analysis::bundle::rise(&Vec::from_iter(seat.resident.floors(view.bounds()))))
+    };
+    finding.move_to(view, shares(view.seats().map(rise), 0.2));
+    finding.doubt(Confidence::Low, "No stack accounts for it, so it may not be a leak.");
+    Some(finding)
+}
+
+/// Growth that will stop is an alarm only if the limit comes first.
+pub fn sound_alarms(view: &View<'_>, findings: &mut [Finding]) {
+    let Some(limit) = view.job.limit else { return };
+    let peaks: Vec<_> = view.job.host.peaks(view.bounds()).collect();
+    let recent = peaks.iter().rev().take(peaks.len().div_ceil(4)).fold(0.0, |a: f64, b| a.max(*b));
+    let room = limit.bytes as f64 - recent;
+    for finding in findings {
+        let unwritten =
+            |(seat, _): &(usize, f64)| view.job.seats[*seat].unwritten.at(view.settled).bytes;
+        let to_come = match finding.kind {
+            Kind::FirstTouch if finding.slope > 0.0 => {
+                finding.seats.iter().map(unwritten).sum::<i64>() as f64
+            }
+            Kind::Plateau | Kind::FirstTouch => finding.still_to_come(),
+            _ => continue,
+        };
+        finding.alarm = to_come > room.max(0.0);
+        if finding.slope > 0.0 || finding.alarm {
+            let verdict = if finding.alarm { "passes" } else { "is within" };
+            finding.say(&format!(
+                "Up to {} more can follow, which {verdict} the limit.",
+                size(to_come as u64)
+            ));
+        }
+    }
+}
+
+/// How the whole job grows, with the noise of its steady lines left out.
+pub struct Growth {
+    /// Bytes per period.
+    pub slope: f64,
+    /// The share of it that the findings explain.
+    pub explained: Option<f64>,
+}
+
+pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
+    let of = |is_wanted: &dyn Fn(&Finding) -> bool| -> f64 {
+        let host = findings.iter().filter(|finding| finding.row.memory == Memory::Host);
+        host.filter(|finding| is_wanted(finding)).map(|finding| finding.slope).sum()
+    };
+    let (named, unnamed) =
+        (of(&|f| f.row.measured != UNTRACED), of(&|f| f.row.measured == UNTRACED));
+    if named + unnamed <= 0.0 {
+        return Growth { slope: 0.0, explained: None };
+    }
+    let accounts = &view.job.accounts;
+    let slack = match of(&|finding| finding.kind == Kind::Fragmentation) > 0.0 {
+        true => 0.0,
+        false => certain_slope(view, &accounts.slack),
+    };
+    let pinned =
+        if of(&|finding| finding.row.measured == "heap blocks") > 0.0 { slack } else { 0.0 };
+    // What the job is known to gain beyond all this is unexplained too, whichever part it is in.
+    let least = trend::slope_range(&Vec::from_iter(view.job.host.floors(view.bounds()))).0;
+    let rest = unnamed.max(certain_slope(view, &accounts.unexplained));
+    let slope = (named + slack + rest).max(least);
+    Growth { slope, explained: Some(((named + pinned) / slope).min(1.0)) }
+}

@@ -1,0 +1,154 @@
+//! Puts a snapshot together.
+
+use std::collections::BTreeMap;
+
+use super::{
+    bundle::{Bundle, Member},
+    finding::Finding,
+    gauge::gauge,
+    headline::headline,
+    host,
+    job::Job,
+    periods::Periods,
+    processes::Process,
+    profile::shown_layers,
+    trend::MIN_PERIODS,
+    verdicts,
+    view::View,
+};
+use crate::model::{Books, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds};
+
+const STEADY_ROWS: usize = 100;
+
+pub fn snapshot(job: &Job) -> Snapshot {
+    let (settled, now) = (job.settled_at(), job.timeline.now);
+    let periods = Periods::of(&job.timeline, (0, settled), job.trace.timer_epoch);
+    let view = View::new(job, &periods, settled);
+    let findings = verdicts::findings(&view);
+    let growth = host::growth(&view, &findings);
+    let outlook = match findings.iter().any(|finding| finding.alarm) {
+        true => Outlook::Growing,
+        false if periods.count() < MIN_PERIODS => Outlook::TooEarly,
+        false => Outlook::Healthy,
+    };
+    let mut snapshot = Snapshot {
+        trace: job.trace.clone(),
+        seconds: seconds(now),
+        status: job.status(),
+        outlook,
+        headline: String::new(),
+        epochs: job.timeline.describe_epochs(),
+        processes: job
+            .processes
+            .iter()
+            .map(|process| process_row(&view, process, &findings))
+            .collect(),
+        host: gauge(&view, &job.host, job.limit, growth.slope),
+        page_cache_bytes: job.page_cache.at(settled).bytes as u64,
+        gpus: job.devices.gpus(&view, &findings),
+        gpu_use: job.devices.uses(&view),
+        rows: findings.into_iter().map(|finding| finding.into_row(&view)).collect(),
+        books: books(job, settled, growth.explained),
+        gpu_failures: job.devices.failures(),
+        tracing: tracing(job),
+        notes: job.notes.clone(),
+        settled_at: settled,
+    };
+    let steady = steady_rows(&view, &snapshot.rows);
+    snapshot.rows.extend(steady);
+    snapshot.headline = headline(&snapshot);
+    snapshot
+}
+
+/// The largest lines that have no finding.
+fn steady_rows(view: &View<'_>, findings: &[Row]) -> Vec<Row> {
+    let mut lines = BTreeMap::<_, (i64, Vec<Member<'_>>)>::new();
+    for seat in view.seats() {
+        for member in Member::all_in(seat, 0, shown_layers(seat.1, view.settled)) {
+            let line =
+                lines.entry((member.layer, view.job.lines.get(member.stack).line)).or_default();
+            line.0 += member.track.series.at(view.settled).bytes;
+            line.1.push(member);
+        }
+    }
+    let mut lines: Vec<_> = lines.into_values().filter(|(bytes, _)| *bytes > 0).collect();
+    lines.sort_by_key(|(bytes, _)| -bytes);
+    let rows =
+        lines.into_iter().map(|(_, members)| view.row(&Bundle::new(members, view.bounds()), 1.0));
+    // A pool's growth has been put down to its owner, and must not show again under who extended it.
+    let is_told = |row: &Row| {
+        let is_pooled = matches!(row.measured, "Python object arenas" | "resident heap pages");
+        findings.iter().any(|finding| {
+            finding.key == row.key
+                || (is_pooled && finding.measured == row.measured)
+                || (finding.is_alarm()
+                    && finding.memory == row.memory
+                    && finding.blamed_frame() == row.blamed_frame())
+        })
+    };
+    rows.filter(|row| !is_told(row)).take(STEADY_ROWS).collect()
+}
+
+fn heap_time(job: &Job, process: &Process) -> Nanos {
+    let open = job.seats[process.seat].opened_at(Probes::Heap).filter(|_| process.ended.is_none());
+    process.heap_time + open.map_or(0, |from| job.timeline.now - from)
+}
+
+fn process_row(view: &View<'_>, process: &Process, findings: &[Finding]) -> ProcessRow {
+    let (job, info) = (view.job, &process.info);
+    let is_alive = process.is_alive_at(view.settled);
+    let slope_in = |finding: &Finding| -> f64 {
+        let own = finding.seats.iter().filter(|(seat, _)| is_alive && *seat == process.seat);
+        own.map(|(_, share)| share * finding.slope).sum()
+    };
+    let host = findings.iter().filter(|finding| finding.row.memory == crate::model::Memory::Host);
+    let age = process.age(job.timeline.now).max(1) as f64;
+    ProcessRow {
+        host: job.trace.host.clone(),
+        pid: info.pid,
+        parent: info.parent,
+        command: info.command.clone(),
+        rank: info.rank,
+        ending: process.ended.map(|(_, ending)| ending),
+        bytes: if is_alive {
+            job.seats[process.seat].resident.at(view.settled).bytes as u64
+        } else {
+            0
+        },
+        rate: view.periods.rate(host.map(slope_in).sum()),
+        heap_share: heap_time(job, process) as f64 / age,
+        cost: (process.cost as f64 / age).min(1.0),
+    }
+}
+
+fn books(job: &Job, settled: Nanos, explained: Option<f64>) -> Books {
+    let accounts = &job.accounts;
+    let ends = job.timeline.epoch_ends(settled);
+    let starts = [0].into_iter().chain(ends.iter().copied());
+    Books {
+        baseline_bytes: accounts.baseline.map_or(0, |(total, _)| total as u64),
+        total: accounts.between(0, settled),
+        by_epoch: starts.zip(&ends).map(|(from, to)| accounts.between(from, *to)).collect(),
+        explained,
+    }
+}
+
+fn tracing(job: &Job) -> Tracing {
+    /// A process that lived for less says little about what tracing costs.
+    const LONG_ENOUGH: Nanos = crate::model::SECOND;
+    let now = job.timeline.now;
+    let sum = |time: &dyn Fn(&Process) -> Nanos| {
+        job.processes.iter().map(|p| time(p) as f64).sum::<f64>()
+    };
+    let cost = |process: &Process| process.cost as f64 / process.age(now).max(LONG_ENOUGH) as f64;
+    let window = |(from, to): &(Nanos, Option<Nanos>)| (seconds(*from), seconds(to.unwrap_or(now)));
+    Tracing {
+        heap_mode: job.heap_mode,
+        heap_share: sum(&|process| heap_time(job, process))
+            / sum(&|process| process.age(now)).max(1.0),
+        heap_windows: job.heap_windows.iter().map(window).collect(),
+        cost: job.processes.iter().map(cost).fold(0.0, f64::max).min(1.0),
+        losses: job.losses,
+        damaged: job.is_damaged,
+    }
+}
