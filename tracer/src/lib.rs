@@ -3,6 +3,7 @@
 
 pub mod analysis;
 pub mod capture;
+pub mod command;
 pub mod export;
 pub mod ledger;
 pub mod model;

@@ -1,0 +1,17 @@
+//! `memcreep report`: the verdicts, for a person or a script.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{args::Report, console, replay};
+use crate::export::{json, text};
+
+const ALARM: u8 = 3;
+
+pub fn report(args: &Report) -> Result<ExitCode> {
+    let snapshot = replay::load(&args.recordings.files)?.0.snapshot();
+    let write = if args.json { json::write } else { text::write };
+    console::print(|out| write(&snapshot, out))?;
+    Ok(if args.fail_on_growth && snapshot.has_alarm() { ALARM.into() } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,79 @@
+//! `memcreep run`: start a job and trace it. Once it has started, nothing that goes wrong with the
+//! trace touches it or changes its exit status.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::{
+    args::Run,
+    console,
+    files::{self, NewFile},
+    job::{Held, Status},
+    privilege,
+    session::Session,
+    signals::Signals,
+};
+use crate::export::text;
+
+pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
+    privilege::check()?;
+    // The job is forked first, so that it inherits our signal settings as we found them.
+    let mut job = Held::new(&command, trace.has_screen())?;
+    Signals::listen()?.forward_to(job.pid);
+    let pid = job.pid.as_raw_pid().cast_unsigned();
+    let recording = trace.create_recording(pid)?;
+    let log_path = files::with_suffix(&recording.path, ".log");
+    let log = trace.has_screen().then(|| NewFile::create(&log_path, trace.force));
+    let mut log = log.transpose()?;
+    let session = Session::start(&trace, recording, pid, Some(std::mem::take(&mut job.upcoming)))?;
+    let status = job.release(log.as_ref().map(|log| &log.file))?;
+    log.iter_mut().for_each(NewFile::keep);
+
+    let outcome = session.watch(status.wait()).await;
+    let mut replay = log.as_ref().map(|log| Replay { log: &log.file, shown: 0 });
+    replay.iter_mut().for_each(Replay::catch_up);
+    // Standard output is the job's.
+    let _ = text::write(&outcome.snapshot, &mut io::stderr());
+    outcome.conclude().await.unwrap_or_else(|error| console::complain(&error));
+    if let Some(replay) = replay {
+        replay.follow(&status).await;
+    }
+    Ok(status.wait().await.into())
+}
+
+/// Shows what the job printed while the screen was up.
+struct Replay<'a> {
+    log: &'a File,
+    shown: u64,
+}
+
+impl Replay<'_> {
+    fn catch_up(&mut self) {
+        let (mut piece, mut out) = (vec![0; 64 << 10], io::stdout());
+        // A job can print faster than a terminal shows it, so this stops at the present end.
+        let end = self.log.metadata().map_or(0, |log| log.len());
+        while self.shown < end
+            && let Ok(length @ 1..) = self.log.read_at(&mut piece, self.shown)
+        {
+            self.shown += length as u64;
+            let _ = out.write_all(&piece[..length]).and_then(|()| out.flush());
+        }
+    }
+
+    async fn follow(mut self, status: &Status) {
+        if status.now().is_none() {
+            console::say("the job runs on untraced, and its output follows; Ctrl-C interrupts it");
+        }
+        while tokio::time::timeout(Duration::from_millis(100), status.wait()).await.is_err() {
+            self.catch_up();
+        }
+        self.catch_up();
+    }
+}
