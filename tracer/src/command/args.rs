@@ -1,6 +1,6 @@
 //! What can be typed. The comments here are the help text.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use regex::bytes::Regex;
@@ -40,6 +40,9 @@ pub enum Verb {
     Mark(Mark),
     /// Say what will work here, and how to fix what will not
     Doctor(Doctor),
+    /// Write the man pages and shell completions under a folder such as /usr/share
+    #[command(hide = true)]
+    Generate { share: PathBuf },
 }
 
 #[derive(Args)]
@@ -97,6 +100,9 @@ pub struct Trace {
     /// Forecast against this much host memory, if no other limit is nearer
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub limit: Option<u64>,
+    /// Serve Prometheus metrics and a pprof heap profile; a bare port binds loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    pub listen: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq, ValueEnum)]

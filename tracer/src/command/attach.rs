@@ -4,15 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{args::Attach, console, privilege, session::Session, signals::Signals};
+use super::{args::Attach, console, session::Session, signals::Signals};
 use crate::{export::text, target::process};
 
 pub async fn attach(Attach { pid, trace }: Attach) -> Result<ExitCode> {
     let pid = process::resolve(pid)?;
-    privilege::check()?;
+    let clearance = trace.check().await?;
     process::check_owner(pid)?;
     let mut signals = Signals::listen()?;
-    let session = Session::start(&trace, trace.create_recording(pid)?, pid, None)?;
+    let session = Session::start(&trace, clearance, trace.create_recording(pid)?, pid, None)?;
     let outcome = session.watch(signals.next()).await;
     let printed = console::print(|out| text::write(&outcome.snapshot, out));
     outcome.conclude().await.and(printed).map(|()| ExitCode::SUCCESS)

@@ -4,9 +4,11 @@ use std::{
     fmt::Display,
     io::{self, IsTerminal, Write},
     os::fd::AsFd,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use rustix::{process::getpgrp, termios::tcgetpgrp};
 
 use crate::model::units::printable;
@@ -29,6 +31,18 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
+}
+
+/// Shows on a terminal that work is under way, and how much of `length` is done if there is one.
+/// It disappears when it is dropped.
+pub fn progress(what: &'static str, length: Option<u64>) -> ProgressBar {
+    let look = if length.is_some() { "{msg} {wide_bar} {percent}%" } else { "{msg} {spinner}" };
+    let style = ProgressStyle::with_template(look).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let is_shown = is_ours(io::stderr());
+    let target = if is_shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+    let bar = ProgressBar::with_draw_target(length, target).with_style(style).with_message(what);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar.with_finish(ProgressFinish::AndClear)
 }
 
 /// Whether it is a terminal, and we are not in its background, where using it would stop us.

@@ -30,13 +30,14 @@ pub fn export(args: &Export) -> Result<ExitCode> {
     let (analysis, _) = replay::load(&args.recordings.files)?;
     let profile = |moment| analysis.profile(args.memory.into(), moment);
     let at_end_of = |number| epoch(&analysis, number).map(profile);
-    let mut content = Vec::new();
+    let (mut content, progress) = (Vec::new(), console::progress("exporting", None));
     match (args.diff, args.epoch) {
         (Some((a, b)), _) => write_diff(format, &at_end_of(a)?, &at_end_of(b)?, &mut content)?,
         (_, Some(number)) => write(format, &at_end_of(number)?, &mut content)?,
         _ if args.peak => write(format, &profile(Moment::Peak), &mut content)?,
         _ => write(format, &profile(Moment::Settled), &mut content)?,
     }
+    drop(progress);
     match is_stdout {
         true => console::print(|out| out.write_all(&content))?,
         false => files::write(path, &content)?,

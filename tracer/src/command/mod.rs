@@ -12,7 +12,9 @@ mod console;
 mod doctor;
 mod export;
 mod files;
+mod generate;
 mod job;
+mod listen;
 mod mark;
 mod privilege;
 mod recorder;
@@ -59,6 +61,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Export(args) => export::export(&args),
         Verb::Mark(args) => mark::mark(&args),
         Verb::Doctor(args) => doctor::doctor(&args),
+        Verb::Generate { share } => generate::generate(&share),
     }
 }
 

@@ -8,30 +8,49 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::process::getuid;
 
-use super::console;
+use super::{
+    args::{Heap, Trace},
+    console,
+};
 use crate::capture::requirements::{self, Unmet};
 
+/// What a trace can see.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    Probes,
+    /// Totals from `/proc` and NVML, for want of these capabilities.
+    Totals(&'static str),
+}
+
 /// May start memcreep again under sudo, and then does not return.
-pub fn check() -> Result<()> {
-    let mut unmet = requirements::unmet();
-    if let [lack @ Unmet::Capability(_)] = &unmet[..] {
-        offer_sudo(lack)?;
-    }
-    match unmet.is_empty() {
-        true => Ok(()),
-        false => Err(unmet.remove(0).into()),
+pub fn check(args: &Trace) -> Result<Reach> {
+    let unmet = requirements::unmet();
+    match &unmet[..] {
+        [] => Ok(Reach::Probes),
+        [others @ .., Unmet::Capability(lack)] if !others.contains(&Unmet::Proc) => {
+            if others.is_empty() {
+                offer_sudo(lack)?;
+            }
+            let needy = [
+                ("--heap always", args.heap == Heap::Always),
+                ("--epoch-pattern", args.epoch_pattern.is_some()),
+                ("--sample-bytes", args.sample_bytes.is_some()),
+            ];
+            match needy.iter().find(|(_, is_given)| *is_given) {
+                Some((option, _)) => bail!("{option} takes probes, and {}", unmet[0]),
+                None => Ok(Reach::Totals(lack)),
+            }
+        }
+        [first, ..] => bail!("{first}"),
     }
 }
 
-fn offer_sudo(lack: &Unmet) -> Result<()> {
-    let is_asked =
-        console::is_ours(io::stdin()) && console::is_ours(io::stderr()) && !getuid().is_root();
-    let (Some(sudo), Unmet::Capability(lack)) = (find_sudo().filter(|_| is_asked), lack) else {
-        return Ok(());
-    };
+fn offer_sudo(lack: &str) -> Result<()> {
+    let can_ask = console::is_ours(io::stdin()) && console::is_ours(io::stderr());
+    let Some(sudo) = find_sudo().filter(|_| can_ask && !getuid().is_root()) else { return Ok(()) };
     let _ = write!(io::stderr(), "memcreep: tracing needs {lack}. Go on through sudo? [Y/n] ");
     let mut answer = String::new();
     let is_answered = io::stdin().read_line(&mut answer).is_ok_and(|bytes| bytes > 0);

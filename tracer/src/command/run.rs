@@ -16,14 +16,13 @@ use super::{
     console,
     files::{self, NewFile},
     job::{Held, Status},
-    privilege,
     session::Session,
     signals::Signals,
 };
 use crate::export::text;
 
 pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
-    privilege::check()?;
+    let clearance = trace.check().await?;
     // The job is forked first, so that it inherits our signal settings as we found them.
     let mut job = Held::new(&command, trace.has_screen())?;
     Signals::listen()?.forward_to(job.pid);
@@ -32,7 +31,8 @@ pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
     let log_path = files::with_suffix(&recording.path, ".log");
     let log = trace.has_screen().then(|| NewFile::create(&log_path, trace.force));
     let mut log = log.transpose()?;
-    let session = Session::start(&trace, recording, pid, Some(std::mem::take(&mut job.upcoming)))?;
+    let upcoming = Some(std::mem::take(&mut job.upcoming));
+    let session = Session::start(&trace, clearance, recording, pid, upcoming)?;
     let status = job.release(log.as_ref().map(|log| &log.file))?;
     log.iter_mut().for_each(NewFile::keep);
 

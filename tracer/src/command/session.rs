@@ -8,20 +8,24 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
+use tokio::{
+    net::TcpListener,
+    task::{JoinHandle, JoinSet, spawn_blocking},
+};
 
 use super::{
     analyst::Analyst,
     args::Trace,
     console,
     files::{self, NewFile},
-    mark,
+    listen, mark,
+    privilege::{self, Reach},
     recorder::Recorder,
     screen,
 };
 use crate::{
     analysis::Analysis,
-    capture::{self, Capture, Command, Epochs, Options},
+    capture::{self, Capture, Command, Epochs, Options, polling, requirements::Unmet},
     export::text,
     model::Snapshot,
     recording::Writer,
@@ -34,7 +38,22 @@ const EVENTS_QUEUED: usize = 4096;
 /// How often a snapshot is taken when there is no screen to show it.
 const UNSEEN_PACE: Duration = Duration::from_secs(2);
 
+/// What the checks on the machine found, before any file or job was touched.
+pub struct Clearance {
+    reach: Reach,
+    listener: Option<TcpListener>,
+}
+
 impl Trace {
+    pub async fn check(&self) -> Result<Clearance> {
+        let reach = privilege::check(self)?;
+        let listener = match self.listen {
+            Some(address) => Some(listen::bind(address).await?),
+            None => None,
+        };
+        Ok(Clearance { reach, listener })
+    }
+
     pub fn has_screen(&self) -> bool {
         !self.no_tui && screen::is_possible()
     }
@@ -89,6 +108,7 @@ impl Session {
     /// Returns once the probes are in. Until it is watched, dropping it removes the recording.
     pub fn start(
         args: &Trace,
+        Clearance { reach, listener }: Clearance,
         recording: NewFile,
         pid: u32,
         upcoming: Option<Vec<PathBuf>>,
@@ -99,11 +119,22 @@ impl Session {
         let pace = if has_screen { screen::PACE } else { UNSEEN_PACE };
         let (analyst, feed) = Analyst::start(Analysis::default(), pace)?;
         let (sender, events) = mpsc::sync_channel(EVENTS_QUEUED);
-        let capture = capture::start(args.options(pid, upcoming), sender)?;
+        let options = args.options(pid, upcoming);
+        let capture = match reach {
+            Reach::Probes => capture::start(options, sender)?,
+            Reach::Totals(lack) => {
+                console::say(format!("recording totals only: {}", Unmet::Capability(lack)));
+                polling::start(options, sender)?
+            }
+        };
         let recorder = Recorder::new(writer, capture.commands.clone());
         let recorder = spawn_blocking(move || recorder.run(&events, &feed));
         let mut servers = JoinSet::new();
         mark::serve(pid, &capture.commands, &mut servers);
+        if let Some(listener) = listener {
+            console::say(format!("serving http://{}/metrics", listener.local_addr()?));
+            servers.spawn(listen::serve(listener, analyst.clone()));
+        }
         let duration = args.duration;
         Ok(Self { pid, has_screen, duration, recording, capture, analyst, recorder, servers })
     }

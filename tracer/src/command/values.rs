@@ -1,6 +1,10 @@
 //! Times, sizes and the like, as people type them. Each error says what would do.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    ops::RangeInclusive,
+    time::Duration,
+};
 
 use regex::bytes::Regex;
 
@@ -63,6 +67,15 @@ pub fn epoch_range(text: &str) -> Parsed<(u64, u64)> {
     text.split_once("..").and_then(numbers).ok_or("give two epochs, such as 2..9".into())
 }
 
+/// Only an address that names its host is open to other machines.
+pub fn address(text: &str) -> Parsed<SocketAddr> {
+    let address = match text.trim_start_matches(':').parse::<u16>() {
+        Ok(port) if text.matches(':').count() < 2 => Some((Ipv4Addr::LOCALHOST, port).into()),
+        _ => text.to_socket_addrs().ok().and_then(|mut found| found.next()),
+    };
+    address.ok_or("give a port such as 9464, or an address such as 0.0.0.0:9464".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,6 +100,14 @@ mod tests {
         }
         assert_eq!(buffer_size("3m"), Ok(4 << 20));
         assert_eq!(sample_size("4g"), Err("give a size from 1 B to 1.0 GiB".into()));
+    }
+
+    #[test]
+    fn a_bare_port_is_on_loopback() {
+        let shown =
+            ["9464", ":9464", "0.0.0.0:80", "[::1]:80"].map(|a| address(a).unwrap().to_string());
+        assert_eq!(shown, ["127.0.0.1:9464", "127.0.0.1:9464", "0.0.0.0:80", "[::1]:80"]);
+        assert!(["", "70000", "::1", "10.0.0.1"].iter().all(|text| address(text).is_err()));
     }
 
     #[test]

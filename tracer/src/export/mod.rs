@@ -7,6 +7,7 @@
 mod fixtures;
 pub mod folded;
 pub mod json;
+pub mod metrics;
 pub mod pprof;
 mod profile;
 pub mod speedscope;

@@ -71,6 +71,13 @@ pub struct TraceInfo {
     pub timer_epoch: Nanos,
 }
 
+impl TraceInfo {
+    /// False for a trace made without privilege, which has totals and no stacks.
+    pub fn has_probes(&self) -> bool {
+        self.sample_bytes > 0
+    }
+}
+
 /// When the heap probes are on.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

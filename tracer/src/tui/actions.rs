@@ -183,6 +183,9 @@ impl App {
         if !self.can_steer("Switching heap tracing") {
             return;
         }
+        if !self.latest.trace.has_probes() {
+            return self.say("Tracing the heap takes probes; start memcreep with sudo.");
+        }
         let (mode, meaning) = match self.coming_heap_mode.unwrap_or(self.latest.tracing.heap_mode) {
             HeapMode::Auto => (HeapMode::Always, "no budget, so a busy job slows down"),
             HeapMode::Always => (HeapMode::Off, "mappings, pages and GPUs are still traced"),
