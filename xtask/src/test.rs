@@ -22,7 +22,8 @@ const APT: &[&str] = &[
 pub const PYPI: &[&str] = &["numpy", "torch==2.16.0"];
 
 /// Environments, each with its packages. Tests find their programs by name.
-const CONDA: &[(&str, &[&str])] = &[("python-3.14", &["python=3.14", "libstdcxx"])];
+const CONDA: &[(&str, &[&str])] =
+    &[("python-3.14", &["python=3.14", "libstdcxx"]), ("cuda-compat", &["cuda-compat-impl"])];
 
 /// Older releases of Python 3, which conda-forge supplies unless pyenv has them.
 const PYTHONS: [u8; 6] = [8, 9, 10, 11, 12, 13];

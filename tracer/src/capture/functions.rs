@@ -33,11 +33,10 @@ impl Function {
             }
             Some(AllocatePitched) => flag::ALLOCATES | flag::OUT_FIRST | flag::OUT_SECOND,
             Some(Create) => flag::ALLOCATES | flag::OUT_FIRST | flag::PROPERTIES,
+            Some(CreatePool) => flag::OUT_FIRST | flag::POOL_PROPERTIES,
             Some(Register) => flag::ALLOCATES,
             Some(Free | Unmap | ReleaseHandle) => flag::RELEASES,
-            Some(RetainPrimary | CreateContext(_) | CreateStream | CreatePool | GetPool) => {
-                flag::OUT_FIRST
-            }
+            Some(RetainPrimary | CreateContext(_) | CreateStream | GetPool) => flag::OUT_FIRST,
             _ => 0,
         };
         Cookie::new(self.slot, self.shape, number as u8, flags)

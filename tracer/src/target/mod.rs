@@ -9,5 +9,5 @@ pub mod pagemap;
 pub mod placement;
 pub mod process;
 #[cfg(test)]
-mod testing;
+pub mod testing;
 pub mod usage;

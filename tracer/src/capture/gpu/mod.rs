@@ -1,5 +1,8 @@
 //! The records of CUDA calls and of frameworks' blocks, and what counts as running out of memory.
 
+#[cfg(test)]
+mod tests;
+
 use memcreep_ebpf::{Record, flag, kind, slot};
 use rustc_hash::FxHashMap;
 
