@@ -134,6 +134,8 @@ pub fn known(series: &[f64]) -> Vec<f64> {
 /// From the start of a series to its end, neither of which is left to one value.
 pub fn rise(series: &[f64]) -> f64 {
     let series = known(series);
+    // The first floor is from before most of what a site holds was seen.
+    let series = &series[usize::from(series.len() >= trend::MIN_PERIODS)..];
     let few = (series.len() / 6).clamp(1, 5).min(series.len());
     trend::median(&series[series.len() - few..]) - trend::median(&series[..few])
 }

@@ -23,6 +23,8 @@ mod profile;
 mod report;
 mod seat;
 mod series;
+#[cfg(test)]
+mod tests;
 mod timeline;
 pub mod trend;
 mod verdicts;

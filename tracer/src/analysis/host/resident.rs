@@ -136,6 +136,7 @@ pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
     // What the job is known to gain beyond all this is unexplained too, whichever part it is in.
     let least = trend::slope_range(&Vec::from_iter(view.job.host.floors(view.bounds()))).0;
     let rest = unnamed.max(certain_slope(view, &accounts.unexplained));
-    let slope = (named + slack + rest).max(least);
+    let accounted = named + slack + rest;
+    let slope = if least > 1.5 * accounted { least } else { accounted };
     Growth { slope, explained: Some(((named + pinned) / slope).min(1.0)) }
 }

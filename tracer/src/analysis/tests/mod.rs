@@ -1,0 +1,7 @@
+//! Made-up jobs, told as events, and what the analysis says of them.
+
+mod growth;
+mod history;
+mod pages;
+mod story;
+mod windows;

@@ -1,0 +1,72 @@
+//! Growth with no allocation behind it, and the books.
+
+use super::story::*;
+use crate::model::*;
+
+#[test]
+fn faults_on_shared_pages_count_only_if_the_sharing_falls() {
+    for is_copied in [true, false] {
+        let mut story = Story::new();
+        story.start(WORKER);
+        story.epochs(20, |story, tick| {
+            story.level_in(WORKER, Layer::Pages(Touch::Unshared), "sample", tick * MIB);
+            story.usage(WORKER, 0, BASE - if is_copied { tick * MIB } else { 0 });
+        });
+        if is_copied {
+            assert_eq!(story.only(Kind::CopyOnWrite, true, "sample").pids, [101]);
+            assert_eq!(story.analysis.snapshot().books.total.unshared, 199 * MIB as i64);
+        } else {
+            assert_eq!(story.verdicts(), []);
+        }
+    }
+}
+
+#[test]
+fn slack_is_fragmentation_unless_a_leak_pins_it() {
+    for (kept, kind, function) in
+        [(0, Kind::Fragmentation, "extend"), (2 * MIB / 3, Kind::Leak, "keep")]
+    {
+        let mut story = Story::new();
+        story.epochs(20, |story, tick| {
+            story.level(Layer::Heap, "keep", tick * kept);
+            story.level(HEAP_PAGES, "extend", tick * MIB);
+            story.resident(tick * MIB);
+        });
+        story.only(kind, true, function);
+        let books = story.analysis.snapshot().books;
+        assert_eq!((books.baseline_bytes, books.total.change), (BASE, 200 * MIB as i64));
+        assert_eq!((books.total.heap, books.total.unexplained), (200 * kept as i64, 0));
+        assert_eq!(books.by_epoch.iter().map(|epoch| epoch.slack).sum::<i64>(), books.total.slack);
+        assert!(books.explained.unwrap() > 0.99);
+    }
+}
+
+#[test]
+fn first_touch_is_an_alarm_only_if_the_buffer_will_not_fit() {
+    for (limit, alarm) in [(2 * BASE, true), (8 * BASE, false)] {
+        let mut story = Story::new();
+        story.limit(limit);
+        story.epochs(20, |story, tick| {
+            story.level(Layer::Pages(Touch::Reserved), "store", tick * MIB);
+            story.resident(tick * MIB);
+        });
+        story.only(Kind::FirstTouch, alarm, "store");
+    }
+}
+
+#[test]
+fn growth_that_no_stack_explains_is_shown_as_unexplained() {
+    for is_traced in [true, false] {
+        let mut story = Story::new();
+        story.epochs(20, |story, tick| {
+            if is_traced {
+                story.level(Layer::Heap, "load", noise(tick, 9) * MIB / 8);
+            }
+            story.resident(tick * MIB);
+        });
+        assert_near(story.only(Kind::Leak, true, "").rate.per_epoch, 10 * MIB);
+        let books = story.analysis.snapshot().books;
+        assert_eq!(books.explained, Some(0.0));
+        assert_near(books.total.unexplained as f64, 200 * MIB);
+    }
+}

@@ -1,0 +1,70 @@
+//! Probes that do not stay on.
+
+use super::story::*;
+use crate::model::*;
+
+/// Opens a window of two seconds in every five. Gives the ticks for which it has been open.
+fn in_window(story: &mut Story, probes: Probes, tick: u64) -> Option<u64> {
+    match tick % 50 {
+        0 => story.window(MAIN, probes, true),
+        20 => story.window(MAIN, probes, false),
+        _ => {}
+    }
+    Some(tick % 50).filter(|open_for| *open_for < 20)
+}
+
+#[test]
+fn blocks_whose_frees_may_have_been_missed_make_no_leak() {
+    let mut story = Story::new();
+    story.epochs(40, |story, tick| {
+        if let Some(open_for) = in_window(story, Probes::Heap, tick) {
+            story.level(Layer::Heap, "renew", open_for * tick * MIB / 10);
+        }
+        story.resident(0);
+    });
+    assert_eq!(story.verdicts(), []);
+}
+
+#[test]
+fn pages_give_the_rate_and_windows_the_line() {
+    let mut story = Story::new();
+    story.epochs(40, |story, tick| {
+        if let Some(open_for) = in_window(story, Probes::Heap, tick) {
+            story.level(Layer::Heap, "keep", open_for * MIB / 3);
+            story.level(Layer::Heap, "load", noise(tick / 3, 50) * MIB);
+        }
+        story.level(HEAP_PAGES, "load", tick * MIB);
+        story.resident(tick * MIB);
+    });
+    assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 10 * MIB);
+}
+
+#[test]
+fn growth_between_windows_is_blamed_through_page_faults_and_says_so() {
+    let mut story = Story::new();
+    story.epochs(40, |story, tick| {
+        in_window(story, Probes::Heap, tick);
+        let rebuilt = (tick + 15) / 50 * 30 * MIB;
+        story.level(HEAP_PAGES, "rebuild", rebuilt);
+        story.resident(rebuilt);
+    });
+    assert!(evidence(&story.only(Kind::Leak, true, "rebuild")).contains("page faults"));
+}
+
+#[test]
+fn arenas_are_blamed_on_the_objects_that_stay_or_else_on_a_guess() {
+    for is_probed in [true, false] {
+        let mut story = Story::new();
+        story.epochs(20, |story, tick| {
+            if is_probed && let Some(open_for) = in_window(story, Probes::Objects, tick) {
+                story.level(Layer::Objects, "keep", open_for * MIB / 2);
+                story.level(Layer::Objects, "parse", open_for * MIB / 6);
+            }
+            story.level(Layer::Arena, "parse", tick * MIB);
+            story.resident(tick * MIB);
+        });
+        let row = story.only(Kind::Leak, true, if is_probed { "keep" } else { "parse" });
+        assert_eq!(evidence(&row).contains("guess"), !is_probed);
+        assert_near(row.rate.per_epoch, 10 * MIB);
+    }
+}
