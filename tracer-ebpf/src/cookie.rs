@@ -62,6 +62,8 @@ pub mod flag {
     pub const ALLOCATES: u16 = 1 << 7;
     /// The second argument points to a `CUmemPoolProps`.
     pub const POOL_PROPERTIES: u16 = 1 << 8;
+    /// The probe is on a tail call of `memset`, whose first argument is the result.
+    pub const AT_MEMSET: u16 = 1 << 9;
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -78,13 +78,17 @@ fn call_in(thread: *mut maps::Thread, cookie: Cookie) -> Option<&'static mut Cal
 fn on_instruction(registers: &pt_regs, cookie: Cookie) -> Option<()> {
     let current = Current::get()?;
     let arguments = [registers.rdi, registers.rsi, registers.rdx, registers.rcx, registers.r8];
-    let (sp, bp, result) = (registers.rsp, registers.rbp, registers.rax);
+    let (sp, bp, mut result) = (registers.rsp, registers.rbp, registers.rax);
     if cookie.has(flag::STEPPED) {
         count(&current, cookie, hit::STEPPED);
     } else {
         count(&current, cookie, hit::EMULATED);
     }
-    if cookie.has(flag::AT_RET) {
+    if cookie.has(flag::AT_MEMSET) {
+        // Whatever does not fill with zeros is some other function.
+        result = if arguments[1] as u32 == 0 { arguments[0] } else { 0 };
+    }
+    if cookie.has(flag::AT_RET | flag::AT_MEMSET) {
         return finish(&current, cookie, sp, result, bp);
     }
     match cookie.shape() {

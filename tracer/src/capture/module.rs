@@ -58,7 +58,21 @@ struct Probed {
     cookie: Cookie,
     symbol: Symbol,
     entry: Point,
-    exits: OnceCell<Vec<u64>>,
+    exits: OnceCell<Vec<Point>>,
+}
+
+impl Probed {
+    fn find_exits(&self, elf: &Elf) -> Vec<Point> {
+        let point =
+            |flags| move |file_offset| Point { file_offset, cookie: self.cookie.with(flags) };
+        let rets = placement::exits(elf, self.symbol).into_iter();
+        let mut exits: Vec<_> = rets.map(point(flag::AT_RET | flag::STEPPED)).collect();
+        if matches!(self.function.shape, shape::ARRAY | shape::SECOND_ARRAY) {
+            let jumps = placement::jumps_to_memset(elf, self.symbol).into_iter();
+            exits.extend(jumps.map(point(flag::AT_MEMSET)));
+        }
+        exits
+    }
 }
 
 /// A function for each probe that a group has in one module.
@@ -107,12 +121,10 @@ impl Plan {
     /// The instructions to probe, and the functions to give a return probe. Where a return probe
     /// is not safe, each `ret` instruction is probed instead.
     pub fn points(&self, elf: &Elf, return_probes: bool) -> (Vec<Point>, Vec<Point>) {
-        let (mut exits, mut entries, mut returns) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut exits, mut entries, mut returns) = (Vec::<Point>::new(), Vec::new(), Vec::new());
         for probed in &self.0 {
             if probed.function.needs_result() && (probed.function.may_throw || !return_probes) {
-                let offsets = probed.exits.get_or_init(|| placement::exits(elf, probed.symbol));
-                let cookie = probed.cookie.with(flag::AT_RET | flag::STEPPED);
-                exits.extend(offsets.iter().map(|at| Point { file_offset: *at, cookie }));
+                exits.extend(probed.exits.get_or_init(|| probed.find_exits(elf)));
             } else if probed.function.needs_result() {
                 returns.push(probed.entry);
             }

@@ -41,6 +41,8 @@ use crate::{
 const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 /// How often the budget is looked at, which bounds how far it can be overspent.
 const BUDGET_STEP: Nanos = SECOND / 50;
+/// A job that forks without a pause always has probes on their way in.
+const LONGEST_MARK: Nanos = 30 * SECOND;
 /// The most records between two looks at the clock.
 const BATCH: usize = 8192;
 /// Python's objects are watched briefly, and so are sampled more finely.
@@ -97,7 +99,7 @@ pub struct Pump {
     timer: EpochTimer,
     attach_results: Receiver<Option<String>>,
     /// Whoever made these may count on the probes being in once they are answered.
-    unanswered_marks: Vec<tokio::sync::oneshot::Sender<()>>,
+    unanswered_marks: Vec<(Nanos, tokio::sync::oneshot::Sender<()>)>,
     diagnostics: Receiver<String>,
     calibration: Option<JoinHandle<Option<HitCosts>>>,
 }
@@ -191,6 +193,7 @@ impl Pump {
             if now >= last_budget + BUDGET_STEP {
                 last_budget = now;
                 self.tracees.values_mut().for_each(|tracee| self.tracer.spend(tracee, now));
+                self.answer_marks(now);
             }
             if self.timer.rings(now) {
                 self.begin_epoch(None, EpochSource::Timer, now);
@@ -235,8 +238,12 @@ impl Pump {
         while !self.drain(ring) && self.tracer.latest < asked_at {}
         match command {
             Command::Mark(label, done) => {
-                self.unanswered_marks.extend(done);
+                if self.tracees.values().any(|t| process::live_thread(t.info.pid) != Some(t.thread))
+                {
+                    self.tick(false);
+                }
                 let now = self.tracer.now();
+                self.unanswered_marks.extend(done.map(|done| (now, done)));
                 self.begin_epoch(label, EpochSource::Mark, now);
             }
             Command::HeapMode(mode) => {
@@ -257,15 +264,18 @@ impl Pump {
         while let Ok(failure) = self.attach_results.try_recv() {
             self.note_attached(failure);
         }
-        if self.tracer.attaching == 0 {
-            self.unanswered_marks.clear();
-        }
         self.tracer.kernel.flush_diagnostics();
         self.diagnostics.try_iter().for_each(|text| self.tracer.outbox.note(text));
         if let Some(calibration) = self.calibration.take_if(|thread| thread.is_finished()) {
             self.tracer.costs = calibration.join().ok().flatten().unwrap_or(HitCosts::ASSUMED);
         }
         self.tracer.closing.retain(|thread| !thread.is_finished());
+    }
+
+    fn answer_marks(&mut self, now: Nanos) {
+        let is_unsettled = self.tracer.attaching > 0
+            || self.tracees.values().any(|tracee| tracee.windows.is_waiting_to_open);
+        self.unanswered_marks.retain(|(at, _)| is_unsettled && now < at + LONGEST_MARK);
     }
 
     fn note_attached(&mut self, failure: Option<String>) {

@@ -24,8 +24,10 @@ pub type Attached = Sender<Option<String>>;
 pub struct Windows {
     /// By [`Probes`], since when they have been on.
     opened_at: [Option<Nanos>; 3],
-    attached: FxHashMap<(Group, u32), Attachment>,
+    attached: FxHashMap<(Group, u32), (Rc<Module>, Attachment)>,
     closing: Vec<JoinHandle<()>>,
+    /// Some probes are wanted, and wait for their last set to come out.
+    pub is_waiting_to_open: bool,
     /// Files that get their probes before they are mapped.
     pub upcoming: Vec<Rc<Module>>,
     /// Worked out when it is first wanted.
@@ -44,24 +46,29 @@ impl Windows {
 
     /// The threads that are taking its probes out.
     pub fn release_all(&mut self) -> Vec<JoinHandle<()>> {
-        let attached = self.attached.drain().map(|(_, attachment)| attachment.release());
+        let attached = self.attached.drain().map(|(_, (_, attachment))| attachment.release());
         attached.chain(self.closing.drain(..)).collect()
     }
 
     /// Hands on the probes that outlive an exec.
     pub fn after_exec(&mut self) -> Self {
         self.release(Some(Probes::Objects));
+        // The new program has yet to map its C library, which is most likely the same one.
+        let heaps = self.attached.iter().filter(|((group, _), _)| *group == Some(Probes::Heap));
+        self.upcoming.extend(heaps.map(|(_, (module, _))| Rc::clone(module)));
+        self.upcoming.sort_by_key(|module| module.id);
+        self.upcoming.dedup_by_key(|module| module.id);
         Self {
+            upcoming: std::mem::take(&mut self.upcoming),
             attached: std::mem::take(&mut self.attached),
             closing: std::mem::take(&mut self.closing),
-            upcoming: std::mem::take(&mut self.upcoming),
             ..Self::default()
         }
     }
 
     fn release(&mut self, group: Group) {
         let released = self.attached.extract_if(|(attached, _), _| *attached == group);
-        self.closing.extend(released.map(|(_, attachment)| attachment.release()));
+        self.closing.extend(released.map(|(_, (_, attachment))| attachment.release()));
     }
 
     fn plan<'a>(
@@ -103,10 +110,12 @@ impl Tracer {
         ];
         let wanted = tracee.budget.step(seconds(now), self.options.heap, readings);
         tracee.windows.closing.retain(|thread| !thread.is_finished());
+        tracee.windows.is_waiting_to_open = false;
         for (probes, wanted) in ALL_PROBES.into_iter().zip(wanted) {
             match (tracee.windows.opened_at(probes), wanted) {
                 // Two sets of the same probes would count each call twice.
                 (None, true) if tracee.windows.closing.is_empty() => self.open(tracee, probes, now),
+                (None, true) => tracee.windows.is_waiting_to_open = true,
                 (Some(_), false) => self.close(tracee, probes, now),
                 (None, false) => tracee.windows.release(Some(probes)),
                 _ => {}
@@ -211,12 +220,13 @@ impl Tracer {
             let done = move |result: anyhow::Result<()>| {
                 let is_alive = || process::live_thread(thread).is_some();
                 let error = result.err().filter(|_| is_alive());
-                let _ =
-                    attached.send(error.map(|error| format!("Cannot probe {path}: {error:#}.")));
+                // A refusal by the verifier goes on for pages.
+                let reason = error.and_then(|e| format!("{e:#}").lines().next().map(str::to_owned));
+                let _ = attached.send(reason.map(|why| format!("Cannot probe {path}: {why}.")));
             };
             match self.kernel.uprobes.attach(target, done) {
                 Ok(attachment) => {
-                    tracee.windows.attached.insert((group, module.id), attachment);
+                    tracee.windows.attached.insert((group, module.id), (module, attachment));
                     self.attaching += 1;
                 }
                 Err(error) => self.outbox.note(format!("Cannot start a thread: {error}.")),

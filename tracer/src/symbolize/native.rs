@@ -52,8 +52,10 @@ impl Names {
         });
         match symbol {
             // A symbol with no size matches everything after it, in a stripped file wrongly.
+            // DWARF gives none for a function that is split in two, but vouches for the address.
             Some(Symbolized::Sym(symbol))
                 if symbol.size.is_some_and(|size| size > 0)
+                    || symbol.code_info.is_some()
                     || binary.elf.function_at(address).is_none_or(|f| f.address == symbol.addr) =>
             {
                 let inlined = symbol.inlined.iter().map(|f| frame(&f.name, f.code_info.as_ref()));
@@ -73,6 +75,8 @@ impl Names {
 
 /// A name without its parameters, or the suffix that the compiler gave a copy of the function.
 fn shorten(name: &str) -> String {
+    // glibc's debug data knows its functions by their internal aliases.
+    let name = name.strip_prefix("__GI_").unwrap_or(name);
     let name = name.split(" [clone ").next().unwrap_or(name);
     let suffixes = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"];
     let end = suffixes.iter().filter_map(|suffix| name.find(suffix)).filter(|at| *at > 0).min();
@@ -106,6 +110,7 @@ mod tests {
             ("F::operator()(int)", "F::operator()"),
             ("operator()", "operator()"),
             ("copy.constprop.0", "copy"),
+            ("__GI___mremap", "__mremap"),
             ("main", "main"),
         ] {
             assert_eq!(shorten(name), short);

@@ -156,7 +156,7 @@ fn load_programs(ring_bytes: u64) -> Result<(Ebpf, Option<multi::Programs>)> {
             .with_context(|| format!("the kernel refused the {name} probe"))
     };
     let (multi, attached) = side_by_side(
-        || multi::Programs::load(object.as_ref()?),
+        || multi::Programs::load(&object.as_ref()?.0),
         || TRACEPOINTS.into_iter().try_for_each(attach),
     );
     attached.map(|()| (bpf, multi))

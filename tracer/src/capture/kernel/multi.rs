@@ -10,7 +10,7 @@ use std::{
     os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
 };
 
-use aya::Ebpf;
+use aya::{Ebpf, maps::MapData};
 use aya_obj::{
     Object,
     generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type},
@@ -20,6 +20,7 @@ use super::{Point, map_data, side_by_side};
 
 const ATTACH_TYPE: u32 = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
 const ON_RETURN: u32 = 1;
+const PROGRAM_ARRAY: &str = "NO_PROGRAMS";
 
 /// The two uprobe programs, loaded for this kind of link.
 pub struct Programs {
@@ -28,20 +29,24 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// The probes' code, made to use the maps of `bpf`.
-    pub fn relocate(bpf: &Ebpf) -> Option<Object> {
+    /// The probes' code, made to use the maps of `bpf`, and the one map that is its own.
+    pub fn relocate(bpf: &Ebpf) -> Option<(Object, MapData)> {
         if std::env::var_os("MEMCREEP_CLASSIC_UPROBES").is_some() {
             return None;
         }
         let mut object = Object::parse(memcreep_ebpf::object()).ok()?;
         let maps = std::mem::take(&mut object.maps);
         let sections: HashSet<_> = object.functions.keys().map(|(section, _)| *section).collect();
+        // An array of programs serves one kind of link, and classic uprobes may be needed too.
+        let programs =
+            MapData::create(maps.get(PROGRAM_ARRAY)?.clone(), PROGRAM_ARRAY, None).ok()?;
         let descriptors = maps.iter().filter_map(|(name, map)| {
-            Some((name.as_str(), map_data(bpf.map(name)?)?.fd().as_fd().as_raw_fd(), map))
+            let data = if name == PROGRAM_ARRAY { &programs } else { map_data(bpf.map(name)?)? };
+            Some((name.as_str(), data.fd().as_fd().as_raw_fd(), map))
         });
         object.relocate_maps(descriptors, &sections).ok()?;
         object.relocate_calls(&sections).ok()?;
-        Some(object)
+        Some((object, programs))
     }
 
     /// `None` where the kernel has no such links, or has the early ones that see a single thread.

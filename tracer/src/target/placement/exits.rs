@@ -38,6 +38,25 @@ const NO_RETURN: &[&str] = &[
 /// A `ret` in another function also ends that function's own calls: it ends this one only when the
 /// stack pointer is what it was at the entry.
 pub fn exits(elf: &Elf, function: Symbol) -> Vec<u64> {
+    ways_out(elf, function, |_, at| matches!(at.code(), Code::Retnq | Code::Retnq_imm16))
+}
+
+/// The file offsets of the jumps by which `function` may leave for `memset`, as `calloc` does.
+///
+/// Inside glibc, whose `memset` is chosen at load time, the stub for it has no name.
+pub fn jumps_to_memset(elf: &Elf, function: Symbol) -> Vec<u64> {
+    ways_out(elf, function, |search, at| {
+        let is_stub = || direct_target(at).and_then(|target| stub_slot(elf, target)).is_some();
+        matches!(at.flow_control(), FlowControl::UnconditionalBranch | FlowControl::IndirectBranch)
+            && search.import(at).map_or_else(is_stub, |import| import.name == "memset")
+    })
+}
+
+fn ways_out(
+    elf: &Elf,
+    function: Symbol,
+    is_wanted: impl Fn(&Search<'_>, &Instruction) -> bool,
+) -> Vec<u64> {
     let mut search = Search {
         elf,
         bodies: Body::decode(elf, function).map(Rc::new).into_iter().collect(),
@@ -65,7 +84,7 @@ pub fn exits(elf: &Elf, function: Symbol) -> Vec<u64> {
             FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => (true, false),
             FlowControl::Return | FlowControl::Interrupt | FlowControl::Exception => (false, false),
         };
-        if matches!(instruction.code(), Code::Retnq | Code::Retnq_imm16) {
+        if is_wanted(&search, instruction) {
             found.extend(elf.file_offset(instruction.ip()));
         }
         if jumps {

@@ -13,7 +13,7 @@ use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, OpAccess,
 
 use super::body::{self, Body};
 use super::elf::{Elf, Symbol};
-pub use exits::exits;
+pub use exits::{exits, jumps_to_memset};
 
 /// How far into a function to look for a cheaper instruction.
 const PROLOGUE_BYTES: usize = 64;
