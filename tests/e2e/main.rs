@@ -4,4 +4,8 @@
 
 pub mod support;
 
+mod containers;
+mod epochs;
 mod harness;
+mod python;
+mod tree;

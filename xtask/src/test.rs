@@ -16,14 +16,18 @@ const APT: &[&str] = &[
     "libjemalloc2",
     "libmimalloc-dev",
     "libtcmalloc-minimal4",
+    "nodejs",
     "python3",
 ];
 
-pub const PYPI: &[&str] = &["numpy", "torch==2.16.0"];
+pub const PYPI: &[&str] = &["numpy", "torch==2.16.0", "tqdm"];
 
 /// Environments, each with its packages. Tests find their programs by name.
-const CONDA: &[(&str, &[&str])] =
-    &[("python-3.14", &["python=3.14", "libstdcxx"]), ("cuda-compat", &["cuda-compat-impl"])];
+const CONDA: &[(&str, &[&str])] = &[
+    ("python-3.14", &["python=3.14", "libstdcxx"]),
+    ("python-3.14t", &["python=3.14", "python-freethreading"]),
+    ("cuda-compat", &["cuda-compat-impl"]),
+];
 
 /// Older releases of Python 3, which conda-forge supplies unless pyenv has them.
 const PYTHONS: [u8; 6] = [8, 9, 10, 11, 12, 13];

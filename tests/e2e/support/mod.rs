@@ -22,7 +22,7 @@ mod trace;
 pub use std::process::Command;
 
 pub use machine::*;
-pub use process::{Output, Process, output, wait_until};
+pub use process::{Output, Process, in_namespaces, output, wait_until};
 pub use recording::{Finding, Folded, Recording, Report};
 pub use rustix::process::Signal;
 pub use scratch::{Scratch, job_file, repository, workload};

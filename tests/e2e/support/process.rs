@@ -28,6 +28,13 @@ pub fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// The start of a command line that runs the rest as PID 1 of new PID and mount namespaces.
+pub fn in_namespaces() -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--pid", "--fork", "--mount-proc", "--kill-child"]);
+    command
+}
+
 /// Runs a command to its end, with no input.
 #[track_caller]
 pub fn output(command: &mut Command) -> Output {

@@ -56,6 +56,16 @@ impl Report {
         self["findings"].as_array().unwrap().iter().map(Finding).collect()
     }
 
+    /// The findings, and then the lines with no verdict.
+    pub fn lines(&self) -> Vec<Finding<'_>> {
+        let sites = self["sites"].as_array().unwrap().iter().map(Finding);
+        self.findings().into_iter().chain(sites).collect()
+    }
+
+    pub fn processes(&self) -> &[Value] {
+        self["processes"].as_array().unwrap()
+    }
+
     pub fn alarms(&self) -> Vec<Finding<'_>> {
         self.findings().into_iter().filter(|finding| finding["alarm"] == true).collect()
     }

@@ -3,6 +3,7 @@
 use memcreep_ebpf::{Record, backing, kind, slot};
 
 use super::{
+    epochs::{BACKLOG, Heard},
     kernel::records::{self, StackCopy},
     module::Allocator,
     pump::{Pump, Tracer},
@@ -33,15 +34,18 @@ impl Pump {
         let at = self.tracer.advance(record.time);
         let [first, second, third, ..] = record.values;
         match record.kind {
-            kind::FORKED => self.fork(record.pid, first as u32, second != 0, at),
+            kind::FORKED => self.fork(record.pid, first as u32, second != 0, record.time),
             kind::EXECUTED => self.exec(record.pid, first != 0, at),
             kind::EXITED => self.exit(record.pid, ending(first as i32, second != 0), at),
             kind::OUTPUT => {
                 let text = rest.get(..second as usize).unwrap_or_default();
                 let lines = self.epochs.as_mut();
-                let labels = lines.map(|l| l.write(record.pid, first as u8, text, third != 0));
-                for label in labels.into_iter().flatten() {
-                    self.begin_epoch(Some(label), EpochSource::Output, at);
+                match lines.map(|lines| lines.write(record.pid, first as u8, text, third != 0)) {
+                    Some(Heard::Epoch(label)) => {
+                        self.begin_epoch(Some(label), EpochSource::Output, at);
+                    }
+                    Some(Heard::Backlog) => self.tracer.outbox.note(BACKLOG.into()),
+                    _ => {}
                 }
             }
             _ => match self.tracees.get_mut(&record.pid) {

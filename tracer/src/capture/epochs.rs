@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Match, Regex};
 use rustc_hash::FxHashMap;
 
 /// Only so much of a line is searched.
 const LONGEST_LINE: usize = 4096;
 const LONGEST_LABEL: usize = 64;
+
+pub const BACKLOG: &str = "The job printed several epochs' lines at once, too late to mark them. \
+                           Start Python with -u or PYTHONUNBUFFERED=1, or use --epoch-every.";
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests use them all")]
 fn regex(pattern: &str) -> Regex {
@@ -15,22 +18,43 @@ fn regex(pattern: &str) -> Regex {
 }
 
 static COLOURS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)\x1b\[[0-9;?]*[ -/]*[@-~]"));
-/// tqdm counting epochs: `Epoch:  30%|###   | 3/10`.
-static BAR: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?i-u)\bepochs?:?\s*\d+%\|[^|]*\|\s*(\d+)/"));
+/// tqdm counting epochs: `Epoch:  30%|###   | 3/10`, or `3/10 [00:03<00:07,  1.00s/epoch]`.
+static BARS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [
+        regex(r"(?i-u)\bepochs?[: ]*\d+%\|[^|]*\|\s*(\d+)/"),
+        regex(r"(?i-u)\| *(\d+)/\d+ \[[^,]*, *[\d.?]+ ?(?:s/ ?epoch|epochs?/s)"),
+    ]
+});
 /// `Epoch 3`, `Epoch [3/10]`, `epoch=3`, `'epoch': 3.25`.
 static USUAL: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"(?i-u)(\w+[ _-])?\bepoch['"]?[\s:=#\[(]*(\d+)(%)?"#));
-/// Words before `epoch` which show that it is not the current one.
-const OTHER_EPOCHS: [&str; 9] =
-    ["best", "max", "last", "per", "every", "total", "num", "until", "unix"];
+    LazyLock::new(|| regex(r#"(?i-u)((?:(\w+)[ /-])?\bepoch[\s:=#\[('"]*)(\d+)(?:\.\d*)?(e-|%)?"#));
+/// Words before `epoch` which show that the number is not the current epoch's.
+const OTHER_NUMBERS: [&str; 15] = [
+    "batches", "every", "iters", "last", "max", "ms", "num", "per", "s", "sec", "steps", "time",
+    "total", "unix", "until",
+];
+/// `Best model saved at epoch 2`.
+static LOOKS_BACK: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u)\bbest\b[^,|;]*$"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)\d+(?:\.\d+)?"));
 
 /// What a matching line says.
+#[derive(Clone)]
 struct Found {
     label: String,
     number: Option<u64>,
+    /// The letters and signs that lead up to the number, which tell one kind of line from another.
+    wording: Vec<u8>,
     /// Where the match ends in the line.
     end: usize,
+}
+
+/// What a write tells.
+#[derive(Debug, Eq, PartialEq)]
+pub enum Heard {
+    Nothing,
+    Epoch(String),
+    /// Several epochs at once: they began earlier, while the job held its output back.
+    Backlog,
 }
 
 #[derive(Default)]
@@ -43,12 +67,32 @@ struct Line {
 }
 
 struct Current {
-    label: String,
-    number: Option<u64>,
-    /// The process that began it. Others may lag behind.
-    leader: u32,
-    /// The last lower number that the leader printed.
-    doubted: Option<u64>,
+    found: Found,
+    /// The process that began it, until that exits. Others may lag behind.
+    leader: Option<u32>,
+    /// The leader's last line that was out of sequence.
+    doubted: Option<Found>,
+}
+
+impl Current {
+    fn is_ended_by(&mut self, pid: u32, found: &Found, is_redrawn: bool) -> bool {
+        let leads = self.leader.is_none_or(|leader| leader == pid);
+        let (Some(old), Some(new)) = (self.found.number, found.number) else {
+            return leads && (!is_redrawn || found.label != self.found.label);
+        };
+        let is_alike = found.wording == self.found.wording;
+        if new == old || (new > old && (new - old == 1 || is_alike)) {
+            return new > old;
+        }
+        if !leads {
+            return false;
+        }
+        // Counting has started again, or one of the two numbers is no epoch's. A second line tells.
+        let doubted = self.doubted.replace(found.clone()).filter(|it| it.wording == found.wording);
+        let goes_on = |doubted| doubted < new && (new > old || new - doubted == 1);
+        doubted.and_then(|doubted| doubted.number).is_some_and(goes_on)
+            || (is_alike && new <= 1 && new + 1 < old)
+    }
 }
 
 pub struct EpochLines {
@@ -63,8 +107,7 @@ impl EpochLines {
         Self { pattern, lines: FxHashMap::default(), current: None }
     }
 
-    /// The labels of the epochs that this write begins.
-    pub fn write(&mut self, pid: u32, stream: u8, text: &[u8], is_cut: bool) -> Vec<String> {
+    pub fn write(&mut self, pid: u32, stream: u8, text: &[u8], is_cut: bool) -> Heard {
         let mut line = self.lines.remove(&(pid, stream)).unwrap_or_default();
         let mut labels = Vec::new();
         for piece in text.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
@@ -75,7 +118,11 @@ impl EpochLines {
                 let plain = COLOURS.replace_all(&line.text, &b""[..]);
                 // A match at the very end of an unfinished line may yet go on: "epoch 1", "0".
                 let is_settled = |found: &Found| ending.is_some() || found.end < plain.len();
-                if let Some(found) = self.search(&plain).filter(is_settled) {
+                let found = match &self.pattern {
+                    Some(pattern) => by_pattern(pattern, &plain),
+                    None => usual(&plain).or_else(|| bar(&plain)),
+                };
+                if let Some(found) = found.filter(is_settled) {
                     line.is_spent = true;
                     labels.extend(self.begin(pid, found, line.is_redrawn));
                 }
@@ -87,62 +134,95 @@ impl EpochLines {
         }
         line.is_spent |= is_cut;
         self.lines.insert((pid, stream), line);
-        labels
+        // Two can be the end of one epoch and the start of the next.
+        match labels.pop() {
+            Some(_) if labels.len() > 1 => Heard::Backlog,
+            label => label.map_or(Heard::Nothing, Heard::Epoch),
+        }
     }
 
     pub fn forget(&mut self, pid: u32) {
         self.lines.retain(|(writer, _), _| *writer != pid);
-    }
-
-    fn search(&self, line: &[u8]) -> Option<Found> {
-        let number = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
-        if let Some(pattern) = &self.pattern {
-            let captures = pattern.captures(line)?;
-            let whole = captures.get(0)?;
-            let label = String::from_utf8_lossy(whole.as_bytes());
-            let label = label.trim().chars().take(LONGEST_LABEL).collect();
-            let digits = whole.as_bytes().split(|byte| !byte.is_ascii_digit()).find_map(number);
-            let number = captures.get(1).map_or(digits, |group| number(group.as_bytes()));
-            return Some(Found { label, number, end: whole.end() });
-        }
-        let usual = USUAL.captures_iter(line).find_map(|captures| {
-            let before = captures.get(1).map_or(&[][..], |word| word.as_bytes());
-            let before = &before[..before.len().saturating_sub(1)];
-            let is_other = OTHER_EPOCHS.iter().any(|w| w.as_bytes().eq_ignore_ascii_case(before));
-            captures.get(2).filter(|_| !is_other && captures.get(3).is_none())
-        });
-        let digits = usual.or_else(|| BAR.captures(line)?.get(1))?;
-        let number = number(digits.as_bytes())?;
-        Some(Found { label: format!("epoch {number}"), number: Some(number), end: digits.end() })
+        self.current.iter_mut().for_each(|current| _ = current.leader.take_if(|it| *it == pid));
     }
 
     fn begin(&mut self, pid: u32, found: Found, is_redrawn: bool) -> Option<String> {
-        if let Some(current) = &mut self.current {
-            let leads = current.leader == pid;
-            let is_new = match (current.number, found.number) {
-                (Some(old), Some(new)) if new < old => {
-                    // Counting has started again, or the higher number was no epoch's.
-                    let follows = leads && current.doubted.replace(new) == new.checked_sub(1);
-                    follows && new > 0 || (leads && new <= 1 && new + 1 < old)
-                }
-                (Some(old), Some(new)) => new > old,
-                _ => found.label != current.label || (leads && !is_redrawn),
-            };
-            is_new.then_some(())?;
-        }
-        let (label, number) = (found.label.clone(), found.number);
-        self.current = Some(Current { label, number, leader: pid, doubted: None });
-        Some(found.label)
+        let current = self.current.as_mut();
+        current.is_none_or(|current| current.is_ended_by(pid, &found, is_redrawn)).then_some(())?;
+        let label = found.label.clone();
+        self.current = Some(Current { found, leader: Some(pid), doubted: None });
+        Some(label)
     }
+}
+
+fn whole_number(digits: Match<'_>) -> Option<u64> {
+    str::from_utf8(digits.as_bytes()).ok()?.parse().ok()
+}
+
+fn by_pattern(pattern: &Regex, line: &[u8]) -> Option<Found> {
+    let captures = pattern.captures(line)?;
+    let whole = captures.get(0)?;
+    let label = String::from_utf8_lossy(whole.as_bytes());
+    let number = match captures.get(1) {
+        Some(group) => whole_number(group),
+        None => NUMBER.find_iter(whole.as_bytes()).find_map(whole_number),
+    };
+    let label = label.trim().chars().take(LONGEST_LABEL).collect();
+    Some(Found { label, number, wording: Vec::new(), end: whole.end() })
+}
+
+fn numbered(number: u64, wording: &[u8], end: usize) -> Found {
+    let wording = wording.iter().filter(|byte| byte.is_ascii_graphic() && !byte.is_ascii_digit());
+    let (label, wording) = (format!("epoch {number}"), wording.copied().collect());
+    Found { label, number: Some(number), wording, end }
+}
+
+fn usual(line: &[u8]) -> Option<Found> {
+    USUAL.captures_iter(line).find_map(|captures| {
+        let (wording, digits) = (captures.get(1)?, captures.get(3)?);
+        let before = captures.get(2).map_or(&[][..], |word| word.as_bytes());
+        let is_other =
+            OTHER_NUMBERS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(before));
+        let number = match captures.get(4).map(|suffix| suffix.as_bytes()) {
+            _ if is_other || LOOKS_BACK.is_match(&line[..digits.start()]) => return None,
+            None => whole_number(digits)?,
+            Some(b"%") => return None,
+            // The first steps of a long epoch: `'epoch': '3.2e-05'`.
+            Some(_) => 0,
+        };
+        Some(numbered(number, wording.as_bytes(), captures.get(0)?.end()))
+    })
+}
+
+fn bar(line: &[u8]) -> Option<Found> {
+    let digits = BARS.iter().find_map(|bar| bar.captures(line)?.get(1))?;
+    Some(numbered(whole_number(digits)?, b"", digits.end()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const EXIT: &str = "exit\n";
+
     fn epochs(pattern: Option<&str>, writes: &[(u32, &str)]) -> Vec<String> {
         let mut lines = EpochLines::new(pattern.map(regex));
-        writes.iter().flat_map(|(pid, text)| lines.write(*pid, 1, text.as_bytes(), false)).collect()
+        let mut labels = Vec::new();
+        for (pid, text) in writes {
+            if *text == EXIT {
+                lines.forget(*pid);
+            }
+            for line in text.split_inclusive('\n') {
+                if let Heard::Epoch(label) = lines.write(*pid, 1, line.as_bytes(), false) {
+                    labels.push(label);
+                }
+            }
+        }
+        labels
+    }
+
+    fn numbers(writes: &[(u32, &str)]) -> String {
+        epochs(None, writes).join(" ").replace("epoch ", "")
     }
 
     #[test]
@@ -154,6 +234,9 @@ mod tests {
             "\rEpoch 7:  12%|█▏   | 3/25 [00:01<00:09]",
             "{'loss': 0.61, 'learning_rate': 4e-05, 'epoch': 7.25}\n",
             "\rEpoch:  70%|███████   | 7/10 [00:07<00:03]",
+            "{'loss': '0.61', 'learning_rate': '4e-05', 'epoch': '7.25'}\n",
+            "\r 70%|███████   | 7/10 [00:07<00:03,  1.00s/epoch]",
+            "\r\x1b[2KEpoch 7/9 \x1b[35m━━━━\x1b[0m 3/25 0:00:01",
             "2026-01-01 INFO EPOCH=7 best_epoch=2\n",
             "best epoch 2, now in \x1b[32mepoch\x1b[0m #7\n",
         ] {
@@ -163,8 +246,8 @@ mod tests {
 
     #[test]
     fn other_talk_of_epochs_is_not() {
-        let lines =
-            "epochs: 100\nmax_epoch=90\nsteps per epoch: 391\nepoch time 12\nBest epoch: 3\n";
+        let lines = "epochs: 100\nmax_epoch=90\nsteps per epoch: 391\nepoch time 12\nBest epoch: 3\n\
+                     time/epoch: 35.2\nBest model saved at epoch 2\n  Num Epochs = 3\n";
         assert_eq!(epochs(None, &[(1, lines)]), [""; 0]);
     }
 
@@ -194,9 +277,41 @@ mod tests {
     }
 
     #[test]
+    fn a_later_process_counts_afresh() {
+        let runs = [(1, "epoch 4\nepoch 5\n"), (1, EXIT), (2, "epoch 0\nepoch 1\n")];
+        assert_eq!(numbers(&runs), "4 5 0 1");
+    }
+
+    #[test]
+    fn a_line_of_another_kind_does_not_break_the_count() {
+        let log = |noise| format!("Epoch 5/9\n{noise}\nEpoch 6/9\n{noise}\nEpoch 7/9\n{noise}\n");
+        for noise in ["lowest loss at epoch 1", "decay at epoch 30", "kept epoch=0-step=9.ckpt"] {
+            assert_eq!(numbers(&[(1, &log(noise))]), "5 6 7", "{noise}");
+        }
+        let sparse = "Namespace(epoch=0)\nEpoch 10\nEpoch 20\nEpoch 30\n";
+        assert_eq!(numbers(&[(1, sparse)]), "0 20 30");
+    }
+
+    #[test]
+    fn a_fraction_is_part_of_its_epoch() {
+        let log = "{'epoch': '3.2e-05'}\n{'epoch': '0.9'}\n{'epoch': 1.0}\n{'epoch': '1.5'}\n";
+        assert_eq!(numbers(&[(1, log)]), "0 1");
+    }
+
+    #[test]
+    fn epochs_that_arrive_together_are_a_backlog() {
+        let mut lines = EpochLines::new(None);
+        assert_eq!(lines.write(1, 1, b"epoch 0\nepoch 1\nepoch 2\n", false), Heard::Backlog);
+        let next = lines.write(1, 1, b"epoch 3 is over\nepoch 4 begins\n", false);
+        assert_eq!(next, Heard::Epoch("epoch 4".into()));
+    }
+
+    #[test]
     fn a_pattern_without_a_number_counts_the_leaders_lines() {
         let writes =
             [(1, "next pass\n"), (2, "next pass\n"), (1, "next pass\n"), (2, "next pass\n")];
         assert_eq!(epochs(Some("next pass"), &writes).len(), 2);
+        let losses = [(1, "loss 0.9\n"), (2, "loss 0.8\n"), (1, "loss 0.5\n"), (2, "loss 0.4\n")];
+        assert_eq!(epochs(Some(r"loss \S+"), &losses), ["loss 0.9", "loss 0.5"]);
     }
 }

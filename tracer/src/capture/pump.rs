@@ -64,7 +64,7 @@ pub struct Tracer {
     pub processes: u32,
     pub unknown_frees: u64,
     /// `CLOCK_MONOTONIC` when the trace began.
-    began: u64,
+    pub began: u64,
     latest: Nanos,
 }
 

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     model::{Frame, StackId},
     symbolize::RawFrame,
-    target::{elf::SectionData, process::Mapping},
+    target::{elf::SectionData, files::Files, process::Mapping},
 };
 
 const NATIVE_FRAMES: usize = 256;
@@ -84,6 +84,7 @@ pub struct Space {
     /// In order of address.
     pub mapped: Vec<Mapped>,
     pub python: Option<Python>,
+    pub files: Option<Arc<Files>>,
     unwinder: UnwinderX86_64<SectionData, MayAllocateDuringUnwind>,
     frames: FxHashMap<u64, Native>,
 }
@@ -109,6 +110,7 @@ impl Space {
         }
         self.mapped = mapped;
         self.frames.clear();
+        self.files = Files::of(pid).map(Arc::new).or(self.files.take());
         let find = |mapped: &Mapped| {
             let interpreter = mapped.module.interpreter.clone().ok()??;
             Some(Python::new(Rc::clone(&mapped.module), interpreter, mapped.bias))

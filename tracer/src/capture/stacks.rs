@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     model::{Frame, StackId},
     symbolize::{RawFrame, RawStack},
+    target::files::Files,
 };
 
 /// Past this many frames in all, a new stack is cut to its inner end.
@@ -63,11 +64,11 @@ impl Stacks {
         id
     }
 
-    /// The stack's frames, the first time that it is asked for. `pid` is a live process that has
-    /// this stack, through which to reach the job's files.
-    pub fn announce(&mut self, id: StackId, pid: u32) -> Option<RawStack> {
+    /// The stack's frames, the first time that it is asked for.
+    pub fn announce(&mut self, id: StackId, files: Option<&Arc<Files>>) -> Option<RawStack> {
         let numbers = self.unannounced.get_mut(id.0 as usize)?.take()?;
         let frame = |number: &u32| Some((*number, self.frames.get(*number as usize)?.clone()));
-        Some(RawStack { id, pid, frames: numbers.iter().rev().filter_map(frame).collect() })
+        let frames = numbers.iter().rev().filter_map(frame).collect();
+        Some(RawStack { id, files: files.cloned(), frames })
     }
 }

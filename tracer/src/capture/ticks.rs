@@ -59,8 +59,8 @@ impl Cadence {
 }
 
 impl Tracer {
-    pub fn announce(&mut self, stack: StackId, pid: u32) {
-        if let Some(stack) = self.unwinding.stacks.announce(stack, pid) {
+    pub fn announce(&mut self, stack: StackId, tracee: &Tracee) {
+        if let Some(stack) = self.unwinding.stacks.announce(stack, tracee.space.files.as_ref()) {
             self.outbox.stack(stack);
         }
     }
@@ -79,7 +79,7 @@ impl Tracer {
         ledger.mappings.measure_pages(&mut ledger.totals, is_huge);
         ledger.totals.take_changes(tracee.info.id, &mut tick.levels);
         for level in &tick.levels[first..] {
-            self.announce(level.site.stack, tracee.thread);
+            self.announce(level.site.stack, tracee);
         }
         tick.pools.extend(tracee.gpu.take_changed_pools());
     }

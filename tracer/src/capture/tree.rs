@@ -112,16 +112,18 @@ impl Pump {
         Ok(())
     }
 
-    pub fn fork(&mut self, parent_pid: u32, pid: u32, shares_memory: bool, now: Nanos) {
+    /// `clock` is the kernel's at the fork, which can be before the child was adopted.
+    pub fn fork(&mut self, parent_pid: u32, pid: u32, shares_memory: bool, clock: u64) {
         if shares_memory {
             // Until it calls exec, what it does is its parent's doing.
             self.borrowers.extend(self.tracer.options.follow.then_some((pid, parent_pid)));
             return;
         }
-        if self.tracees.get(&pid).is_some_and(|known| known.adopted_at.is_some_and(|at| at >= now))
-        {
+        let adopted_at = self.tracees.get(&pid).and_then(|known| known.adopted_at);
+        if adopted_at.is_some_and(|at| clock <= self.tracer.began + at) {
             return;
         }
+        let now = self.tracer.advance(clock);
         self.exit(pid, Ending::Unknown, now);
         let Some(parent) = self.tracees.get_mut(&parent_pid) else { return };
         if !self.tracer.options.follow {

@@ -8,15 +8,18 @@ use super::{args::Doctor, console};
 use crate::{
     capture::{self, Inspection, nvml, requirements},
     model::units::{printable, size},
-    symbolize,
-    target::{limits::Limits, process, usage},
+    target::{files::Files, limits::Limits, process, usage},
 };
 
 /// Runtimes that generate code: a part of a file name that gives each away, and how to make it
 /// write a perf map.
 const JITS: [(&str, &[&str], &str); 3] = [
     (".NET", &["libcoreclr.so"], "start it with DOTNET_PerfMapEnabled=1"),
-    ("Node", &["node", "nodejs", "libnode.so"], "start it with --perf-basic-prof"),
+    (
+        "Node",
+        &["node", "nodejs", "libnode.so"],
+        "start it with --perf-basic-prof --interpreted-frames-native-stack",
+    ),
     (
         "Java",
         &["libjvm.so"],
@@ -139,7 +142,7 @@ fn python(checks: &mut Checks, found: &Inspection) {
 }
 
 fn jits(checks: &mut Checks, found: &Inspection, pid: u32) {
-    let has_map = symbolize::perf_map_path(pid).is_some_and(|path| path.exists());
+    let has_map = Files::of(pid).is_some_and(|files| files.perf_map().is_some());
     let names = found.libraries.iter().filter_map(|path| path.rsplit('/').next());
     for (runtime, files, fix) in JITS {
         let is_its = |name: &str| {

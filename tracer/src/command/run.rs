@@ -19,9 +19,10 @@ use super::{
     session::Session,
     signals::Signals,
 };
-use crate::export::text;
+use crate::{export::text, target::process};
 
 pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
+    process::check_proc()?;
     let clearance = trace.check().await?;
     // The job is forked first, so that it inherits our signal settings as we found them.
     let mut job = Held::new(&command, trace.has_screen())?;

@@ -1,40 +1,43 @@
 //! Names for generated code, from the `/tmp/perf-PID.map` that a runtime can be asked to write.
 
 use std::{
+    fs::File,
     io::{Read, Seek, SeekFrom},
-    path::PathBuf,
+    os::unix::fs::MetadataExt,
     sync::Arc,
 };
 
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::{origin, source::open_as_job};
+use super::origin;
 use crate::{
     model::{Frame, Language},
-    target::process,
+    target::files::Files,
 };
 
 const LARGEST_MAP: u64 = 256 << 20;
 const MAPS_KEPT: usize = 16;
 const LONGEST_NAME: usize = 400;
 
-/// Where the process would write its map.
-pub fn perf_map_path(pid: u32) -> Option<PathBuf> {
-    let inner = *process::namespace_pids(pid).last()?;
-    Some(process::path_in(pid, &format!("/tmp/perf-{inner}.map")))
-}
-
-#[derive(Default)]
 struct Map {
+    /// Held open, so that no other file can come to have its inode.
+    file: File,
     /// The runtime only appends, and a later line replaces an earlier one.
     bytes_read: u64,
     names: RangeMap<u64, Arc<str>>,
 }
 
 impl Map {
-    fn catch_up(&mut self, pid: u32) -> Option<()> {
-        let mut file = open_as_job(pid, &perf_map_path(pid)?)?;
+    fn new(file: File) -> Self {
+        Self { file, bytes_read: 0, names: RangeMap::new() }
+    }
+
+    fn catch_up(&mut self) -> Option<()> {
+        let mut file = &self.file;
+        if file.metadata().ok()?.len() < self.bytes_read {
+            (self.bytes_read, self.names) = (0, RangeMap::new());
+        }
         file.seek(SeekFrom::Start(self.bytes_read)).ok()?;
         let mut text = Vec::new();
         file.take(LARGEST_MAP.saturating_sub(self.bytes_read)).read_to_end(&mut text).ok()?;
@@ -54,17 +57,25 @@ impl Map {
     }
 }
 
+/// By device and inode.
 #[derive(Default)]
-pub(super) struct Names(FxHashMap<(u32, Option<u64>), Map>);
+pub(super) struct Names(FxHashMap<(u64, u64), Map>);
 
 impl Names {
-    pub fn frame(&mut self, pid: u32, address: u64) -> Frame {
+    fn name(&mut self, files: &Files, address: u64) -> Option<&Arc<str>> {
         if self.0.len() > MAPS_KEPT {
             self.0.clear();
         }
-        let map = self.0.entry((pid, process::start_time(pid))).or_default();
-        map.catch_up(pid);
-        let Some(name) = map.names.get(&address) else { return Frame::marker("[unknown]") };
+        let file = files.perf_map()?;
+        let identity = file.metadata().map(|file| (file.dev(), file.ino())).ok()?;
+        let map = self.0.entry(identity).or_insert_with(|| Map::new(file));
+        map.catch_up();
+        map.names.get(&address)
+    }
+
+    pub fn frame(&mut self, files: Option<&Files>, address: u64) -> Frame {
+        let name = files.and_then(|files| self.name(files, address));
+        let Some(name) = name else { return Frame::marker("[unknown]") };
         let origin = origin::of_jit(name);
         Frame { language: Language::Jit, origin, ..Frame::marker(without_tier(name)) }
     }
@@ -86,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_later_line_wins_and_a_bad_one_is_skipped() {
-        let mut map = Map::default();
+        let mut map = Map::new(tempfile::tempfile().unwrap());
         let lines =
             ["1000 100 JS:~f a.js:1:2", "zz 1 x", "10 0 x", "0x1080 10 void A::B(int)[Tier1]"];
         lines.iter().for_each(|line| _ = map.add(line));

@@ -11,10 +11,8 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     model::{Event, Frame, FrameId, Language, Origin, StackId},
-    target::elf::Elf,
+    target::{elf::Elf, files::Files},
 };
-
-pub use jit::perf_map_path;
 
 /// An executable or a library.
 pub struct Binary {
@@ -50,8 +48,8 @@ pub enum RawFrame {
 /// A stack to be named: its frames, outermost first, each under a number that stays its own.
 pub struct RawStack {
     pub id: StackId,
-    /// A process through which to reach the job's files.
-    pub pid: u32,
+    /// Those of a process that has this stack.
+    pub files: Option<Arc<Files>>,
     pub frames: Vec<(u32, RawFrame)>,
 }
 
@@ -59,7 +57,6 @@ pub struct RawStack {
 pub struct Namer {
     native: native::Names,
     jit: jit::Names,
-    sources: source::Sources,
     by_raw: FxHashMap<u32, Vec<FrameId>>,
     ids: FxHashMap<Frame, FrameId>,
 }
@@ -70,7 +67,7 @@ impl Namer {
         let mut frames = Vec::with_capacity(stack.frames.len());
         for (number, raw) in stack.frames {
             if !self.by_raw.contains_key(&number) {
-                let named = self.frames(raw, stack.pid);
+                let named = self.frames(raw, stack.files.as_deref());
                 let ids = named.into_iter().map(|frame| self.intern(frame, announce)).collect();
                 self.by_raw.insert(number, ids);
             }
@@ -88,9 +85,9 @@ impl Namer {
     }
 
     /// Several, outermost first, where functions were inlined.
-    fn frames(&mut self, raw: RawFrame, pid: u32) -> Vec<Frame> {
+    fn frames(&mut self, raw: RawFrame, files: Option<&Files>) -> Vec<Frame> {
         let mut frames = match raw {
-            RawFrame::Native { binary, address } => self.native.frames(&binary, address, pid),
+            RawFrame::Native { binary, address } => self.native.frames(&binary, address, files),
             RawFrame::Python { function, file, line } => {
                 let frame = Frame {
                     file: Some(file.to_string()),
@@ -101,15 +98,15 @@ impl Namer {
                 };
                 vec![frame]
             }
-            RawFrame::Anonymous { address } => return vec![self.jit.frame(pid, address)],
+            RawFrame::Anonymous { address } => return vec![self.jit.frame(files, address)],
             RawFrame::Probed(name) => {
                 return vec![Frame { origin: Origin::Runtime, ..Frame::marker(name) }];
             }
             RawFrame::Marker(text) => return vec![Frame::marker(&*text)],
         };
         for frame in frames.iter_mut().filter(|frame| frame.origin == Origin::User) {
-            if let (Some(file), Some(line)) = (&frame.file, frame.line) {
-                frame.source = self.sources.line(pid, file, line);
+            if let (Some(files), Some(file), Some(line)) = (files, &frame.file, frame.line) {
+                frame.source = source::line(files, file, line);
             }
         }
         frames

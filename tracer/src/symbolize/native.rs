@@ -9,7 +9,10 @@ use blazesym::symbolize::{
 use rustc_hash::FxHashMap;
 
 use super::{Binary, origin};
-use crate::model::{Frame, Language, Origin};
+use crate::{
+    model::{Frame, Language, Origin},
+    target::files::Files,
+};
 
 /// Template arguments can make a name longer than any screen.
 const LONGEST_NAME: usize = 400;
@@ -27,9 +30,9 @@ impl Default for Names {
 }
 
 impl Names {
-    pub fn frames(&mut self, binary: &Binary, address: u64, pid: u32) -> Vec<Frame> {
+    pub fn frames(&mut self, binary: &Binary, address: u64, files: Option<&Files>) -> Vec<Frame> {
         let origins = self.origins.entry(binary.path.clone());
-        let module_origin = *origins.or_insert_with(|| origin::of_binary(binary, pid));
+        let module_origin = *origins.or_insert_with(|| origin::of_binary(binary, files));
         let frame = |function: &str, code: Option<&CodeInfo<'_>>| {
             let file = code.map(|code| code.to_path().to_string_lossy().into_owned());
             let function = shorten(function);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Binary;
-use crate::{model::Origin, target::process::path_in};
+use crate::{model::Origin, target::files::Files};
 
 const PACKAGE_FOLDERS: [&str; 3] = ["/site-packages/", "/dist-packages/", "/node_modules/"];
 const SYSTEM_FOLDERS: [&str; 9] = [
@@ -18,7 +18,7 @@ const SYSTEM_FOLDERS: [&str; 9] = [
     "/opt/intel/",
 ];
 /// Libraries that others allocate through, by the start of their file names.
-const RUNTIME_LIBRARIES: [&str; 13] = [
+const RUNTIME_LIBRARIES: [&str; 18] = [
     "ld-",
     "libc.so",
     "libc-",
@@ -32,6 +32,11 @@ const RUNTIME_LIBRARIES: [&str; 13] = [
     "libc10",
     "libcoreclr",
     "libclrjit",
+    "libhostfxr",
+    "libhostpolicy",
+    "libSystem.",
+    "libjvm.",
+    "libnode.",
 ];
 /// Functions that are a runtime's even when linked or inlined into the user's binary.
 const RUNTIME_FUNCTIONS: [&str; 14] = [
@@ -91,18 +96,18 @@ pub(super) fn of_python(file: &str) -> Origin {
     }
 }
 
-pub(super) fn of_binary(binary: &Binary, pid: u32) -> Origin {
+pub(super) fn of_binary(binary: &Binary, files: Option<&Files>) -> Origin {
     let path = binary.path.as_str();
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_in_conda = || {
         let mut prefixes = Path::new(path).ancestors().skip(2).filter_map(Path::to_str);
-        prefixes.any(|prefix| path_in(pid, prefix).join("conda-meta").exists())
+        files.is_some_and(|files| prefixes.any(|at| files.exists(&format!("{at}/conda-meta"))))
     };
     if binary.is_runtime || RUNTIME_LIBRARIES.iter().any(|start| name.starts_with(start)) {
         Origin::Runtime
     } else if is_package(path) {
         Origin::Library
-    } else if is_standard_library(path) || name == "node" {
+    } else if is_standard_library(path) || ["dotnet", "java", "node"].contains(&name) {
         Origin::Runtime
     } else if SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) || is_in_conda() {
         Origin::Library

@@ -3,6 +3,7 @@
 mod body;
 pub mod cpython;
 pub mod elf;
+pub mod files;
 pub mod limits;
 pub mod memory;
 pub mod pagemap;

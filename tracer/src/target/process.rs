@@ -22,6 +22,11 @@ pub enum Untraceable {
     Foreign(u32),
     #[error("process {0} is not an x86-64 program, and memcreep traces only those")]
     Architecture(u32),
+    #[error(
+        "/proc shows another PID namespace than memcreep's; mount its own, as \
+         `unshare --mount-proc` and `nsenter --pid --mount` do"
+    )]
+    ForeignProc,
 }
 
 /// One line of `/proc/PID/maps`.
@@ -42,8 +47,16 @@ fn stat(pid: u32) -> Option<Stat> {
     Process::new(pid.try_into().ok()?).ok()?.stat().ok()
 }
 
+/// Under another namespace's `/proc`, a PID would mean one process there and another to the probes.
+pub fn check_proc() -> Result<(), Untraceable> {
+    let pid = std::process::id();
+    let is_ours = fs::read_link("/proc/self").is_ok_and(|link| link == *pid.to_string());
+    (is_ours && namespace_pids(pid).len() < 2).then_some(()).ok_or(Untraceable::ForeignProc)
+}
+
 /// The process that a user means by `id`, which may be one of its threads.
 pub fn resolve(id: u32) -> Result<u32, Untraceable> {
+    check_proc()?;
     let missing = || Untraceable::Missing(id);
     let flags = stat(id).ok_or_else(missing)?.flags;
     if flags & StatFlags::PF_KTHREAD.bits() != 0 {

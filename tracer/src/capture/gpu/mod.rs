@@ -154,7 +154,7 @@ impl Tracer {
         totals: Option<(u64, u64)>,
     ) {
         self.report_levels(tracee, report.at);
-        self.announce(stack, tracee.thread);
+        self.announce(stack, tracee);
         let ((allocated, reserved), at, process) = (totals.unzip(), report.at, tracee.info.id);
         let failure = GpuFailure { at, process, device, stack, requested, allocated, reserved };
         self.outbox.event(Event::GpuFailure(failure));

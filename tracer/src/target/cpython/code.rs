@@ -23,13 +23,14 @@ const MAX_STRING_CHARS: u64 = 4096;
 /// A code object with a longer table is read without its lines.
 const MAX_LINE_TABLE_BYTES: u64 = 4 << 20;
 
-/// A function, class body or module. The two addresses and the first line tell it from a later
+/// A function, class body or module. The three addresses and the first line tell it from a later
 /// code object at the same address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Code {
     pub name: String,
     pub file: String,
     pub name_address: u64,
+    pub file_address: u64,
     pub line_table_address: u64,
     pub first_line: u32,
     line_table: Option<Vec<u8>>,
@@ -69,6 +70,7 @@ impl Interpreter {
             return None;
         }
         let name = code.follow(self.offsets.code_name)?;
+        let file = code.follow(self.offsets.code_file)?;
         let table = code.follow(self.offsets.code_line_table)?.of_type(BYTES_SUBCLASS)?;
         let line_table = match table.word(OBJECT_LENGTH)? {
             length @ ..=MAX_LINE_TABLE_BYTES => Some(table.bytes(BYTES_DATA, length)?),
@@ -77,8 +79,9 @@ impl Interpreter {
         let first_line = code.bytes(self.offsets.code_first_line, 4)?.try_into().ok()?;
         Some(Code {
             name_address: name.address,
+            file_address: file.address,
             name: self.read_string(name)?,
-            file: self.read_string(code.follow(self.offsets.code_file)?)?,
+            file: self.read_string(file)?,
             line_table_address: table.address,
             first_line: i32::from_le_bytes(first_line).try_into().ok()?,
             line_table,
