@@ -38,7 +38,7 @@ impl Accounts {
         let remainder = total - baseline.0 - heap - arenas - mappings - shared - unshared;
         // The remainder is exact but could be anything. Sampled pages say how much of it can be
         // the allocator's.
-        let evidence = (sum(&Seat::heap_pages) - live) * 5 / 4;
+        let evidence = (sum(&Seat::heap_pages) - live - sum(&returned_chunks)) * 5 / 4;
         let slack = remainder.clamp(evidence.min(0), evidence.max(0));
         for (series, bytes) in [
             (&mut self.heap, heap),
@@ -68,6 +68,13 @@ impl Accounts {
         };
         Balance { change: parts.parts().iter().map(|(_, bytes)| bytes).sum(), ..parts }
     }
+}
+
+/// The blocks from before the trace that were freed and were too large to lie in a heap.
+fn returned_chunks(seat: &Seat) -> i64 {
+    /// The size class of 32 MiB, the most that glibc's threshold rises to.
+    const ALWAYS_MAPPED: u8 = 42;
+    seat.turnover.range(ALWAYS_MAPPED..).map(|(_, series)| series.last().bytes).sum()
 }
 
 /// The part of its large blocks that is not resident, where that is more than sampling error.

@@ -6,7 +6,7 @@ use super::{
     view::View,
 };
 use crate::model::{
-    Confidence, Kind, Memory, Row, Verdict, seconds,
+    Confidence, Kind, Language, Memory, Row, Verdict, seconds,
     units::{duration, size},
 };
 
@@ -28,6 +28,8 @@ pub struct Finding {
     pub seats: Vec<(usize, f64)>,
     /// Whether it is known not to be new blocks taking the place of ones that were never seen.
     pub is_verified: bool,
+    /// It fits a plateau better than a leak, but has not yet slowed.
+    pub is_undecided: bool,
 }
 
 impl Finding {
@@ -62,17 +64,24 @@ impl Finding {
                 (Kind::Leak, slope, rise, confidence, evidence)
             }
             Shape::Plateau { from, level, settled_at } => {
-                let (evidence, confidence) = match settled_at + 1 < series.len() {
-                    true => (
-                        format!("levelled off at about {} {}", bytes(level), view.when(settled_at)),
+                let (level, shown) = (level.max(last), bytes(level.max(last)));
+                let (end, confidence) = if has_not_slowed(series) {
+                    let now = bytes(last);
+                    (
+                        format!(
+                            "is still rising, at {now}: it is too early to tell whether it will level off"
+                        ),
+                        Confidence::Low,
+                    )
+                } else if settled_at + 1 < series.len() {
+                    (
+                        format!("levelled off at about {shown} {}", view.when(settled_at)),
                         Confidence::High,
-                    ),
-                    false => (
-                        format!("is slowing, to level off at about {}", bytes(level)),
-                        Confidence::Medium,
-                    ),
+                    )
+                } else {
+                    (format!("is slowing, to level off at about {shown}"), Confidence::Medium)
                 };
-                let evidence = format!("Its floor grew from {} and {evidence}.", bytes(from));
+                let evidence = format!("Its floor grew from {} and {end}.", bytes(from));
                 (Kind::Plateau, 0.0, level.min(last) - from, confidence, evidence)
             }
             Shape::Step { at, height, count } => {
@@ -87,6 +96,7 @@ impl Finding {
             }
         };
         let (alarm, seats, is_verified) = (kind == Kind::Leak, Vec::new(), false);
+        let is_undecided = kind == Kind::Plateau && has_not_slowed(series);
         Some(Self {
             row,
             kind,
@@ -98,6 +108,7 @@ impl Finding {
             rise,
             seats,
             is_verified,
+            is_undecided,
         })
     }
 
@@ -162,6 +173,15 @@ impl Finding {
     }
 }
 
+/// Whether the last third of a series has gained at least half of its share of the whole.
+fn has_not_slowed(series: &[f64]) -> bool {
+    let series = known(series);
+    let gain = |first: usize| {
+        series.last().zip(series.get(first)).map_or(0.0, |(last, first)| last - first)
+    };
+    gain(series.len().saturating_sub(1) * 2 / 3) > gain(0) / 6.0 && gain(0) > 0.0
+}
+
 pub fn scaled(shape: Shape, by: f64) -> Shape {
     match shape {
         Shape::Growing { slope, since, stairs, strong } => {
@@ -180,14 +200,17 @@ fn advice(kind: Kind, row: &Row) -> String {
         let mut modules = row.stack.iter().filter_map(|frame| frame.module.as_deref());
         modules.any(|module| module.contains(library))
     };
-    let is_native = row.blamed_frame().is_some_and(|frame| frame.module.is_some());
+    let language = row.blamed_frame().map(|frame| frame.language);
     let step = match kind {
         Kind::Leak if row.stack.is_empty() => {
             return "Trace again with `--heap always` for a minute, as root, and look at the notes for \
                     what could not be probed."
                 .to_owned();
         }
-        Kind::Leak if is_native && !is_in("libc10") => {
+        Kind::Leak if language == Some(Language::Jit) => {
+            "Look for a collection, a cache or an undisposed handle that keeps what this function makes."
+        }
+        Kind::Leak if language == Some(Language::Native) && !is_in("libc10") => {
             "Find what should free these blocks: a missing free or delete, or a container that is never emptied."
         }
         Kind::Leak if is_in("libc10") || row.measured == "tensors" => {

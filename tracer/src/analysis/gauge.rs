@@ -30,9 +30,9 @@ fn forecast(view: &View<'_>, series: &Series, limit: f64, slope: f64) -> Option<
     let recent = peaks.iter().zip(&view.bounds()[1..]).skip(peaks.len() / 2);
     let now: Vec<_> = recent.map(|(peak, end)| peak + slope * periods_since(*end)).collect();
     let (highest, usual) = (now.iter().fold(0.0, |a: f64, b| a.max(*b)), trend::median(&now));
-    let floors: Vec<_> = series.floors(view.bounds()).collect();
-    let (low, high) = trend::slope_range(&floors);
-    let doubt = ((high - low) / 2.0 / slope).clamp(LEAST_DOUBT, 0.5);
+    // The peaks' own scatter is already in the two levels, so the pace is in doubt only as far as
+    // the trace is short.
+    let doubt = (1.0 / (peaks.len() as f64).sqrt()).clamp(LEAST_DOUBT, 0.4);
     let per_second = view.periods.rate(slope).per_second;
     let time = |level: f64, pace: f64| (limit - level).max(0.0) / (per_second * pace);
     let (soonest, latest) = (time(highest, 1.0 + doubt), time(usual, 1.0 - doubt));

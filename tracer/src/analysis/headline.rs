@@ -23,6 +23,12 @@ pub fn headline(snapshot: &Snapshot) -> String {
     let span = duration(snapshot.seconds);
     let first = snapshot.findings().next();
     sentences.push(match (snapshot.outlook, first) {
+        (Outlook::TooEarly, Some(row)) if !row.stack.is_empty() => {
+            format!(
+                "It is too early to tell: after {span}, {} may or may not be levelling off.",
+                row.label()
+            )
+        }
         (Outlook::TooEarly, _) => {
             format!("It is too early to tell: {span} of the job has been traced.")
         }
@@ -70,7 +76,7 @@ fn finding(row: &Row) -> String {
         Kind::Pool => format!("A GPU pool holds {held}, most of it unused."),
         Kind::Plateau if verdict.alarm => format!("{line} is levelling off, but above the limit."),
         _ if row.stack.is_empty() => format!("The job has risen to {held}{memory}."),
-        Kind::Plateau => format!("{line} has levelled off near {held}{memory}."),
+        Kind::Plateau => format!("{line} levels off near {held}{memory}."),
         Kind::Step => format!("{line} jumped to {held}{memory}, and stays there."),
     }
 }

@@ -202,7 +202,7 @@ impl Job {
         if let Some(first) = kills.by_ref().map(|(at, _)| at).min() {
             return first - 1;
         }
-        let longest = (now / 4).min(10 * SECOND).max(now / 100).min(AFTERMATH);
+        let longest = (now / 2).min(30 * SECOND).max(now / 100).min(AFTERMATH);
         let (mut settled, mut level, mut until) = (now, 0, now);
         for point in self.held.until(now).iter().rev() {
             if now - until > longest || point.bytes < level - level / 50 {

@@ -13,6 +13,16 @@ use crate::model::{Frame, FrameId, Holder, Language, Origin, Stack, StackId};
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Line(pub u64);
 
+impl Line {
+    pub fn of(frame: Option<&Frame>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        frame
+            .map(|frame| (&frame.function, &frame.file, frame.line, &frame.module))
+            .hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Blamed {
     pub stack: Stack,
@@ -39,17 +49,13 @@ impl Lines {
     pub fn add_stack(&mut self, id: StackId, frames: &[FrameId]) {
         let stack: Stack = frames.iter().filter_map(|id| self.frames.get(id).cloned()).collect();
         let index = blame(&stack);
-        let mut hasher = DefaultHasher::new();
-        let frame = index.map(|index| &stack[index]);
-        frame
-            .map(|frame| (&frame.function, &frame.file, frame.line, &frame.module))
-            .hash(&mut hasher);
+        let line = Line::of(index.map(|index| &*stack[index]));
         let is_import = stack.iter().any(|frame| frame.function.ends_with("_find_and_load"))
             && stack
                 .iter()
                 .skip_while(|frame| !frame.function.ends_with("_find_and_load"))
                 .all(|frame| frame.origin != Origin::User || frame.function == "<module>");
-        self.stacks.insert(id, Blamed { stack, index, line: Line(hasher.finish()), is_import });
+        self.stacks.insert(id, Blamed { stack, index, line, is_import });
     }
 
     pub fn get(&self, id: StackId) -> &Blamed {

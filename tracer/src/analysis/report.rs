@@ -16,7 +16,9 @@ use super::{
     verdicts,
     view::View,
 };
-use crate::model::{Books, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds};
+use crate::model::{
+    Books, Memory, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds,
+};
 
 const STEADY_ROWS: usize = 100;
 
@@ -29,6 +31,13 @@ pub fn snapshot(job: &Job) -> Snapshot {
     let outlook = match findings.iter().any(|finding| finding.alarm) {
         true => Outlook::Growing,
         false if periods.count() < MIN_PERIODS => Outlook::TooEarly,
+        false
+            if findings
+                .iter()
+                .any(|finding| finding.is_undecided && finding.row.memory != Memory::Gpu) =>
+        {
+            Outlook::TooEarly
+        }
         false => Outlook::Healthy,
     };
     let mut snapshot = Snapshot {
@@ -101,7 +110,7 @@ fn process_row(view: &View<'_>, process: &Process, findings: &[Finding]) -> Proc
         let own = finding.seats.iter().filter(|(seat, _)| is_alive && *seat == process.seat);
         own.map(|(_, share)| share * finding.slope).sum()
     };
-    let host = findings.iter().filter(|finding| finding.row.memory == crate::model::Memory::Host);
+    let host = findings.iter().filter(|finding| finding.row.memory == Memory::Host);
     let age = process.age(job.timeline.now).max(1) as f64;
     ProcessRow {
         host: job.trace.host.clone(),

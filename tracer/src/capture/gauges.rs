@@ -3,11 +3,12 @@
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use nvml_wrapper::Nvml;
 use rustc_hash::FxHashMap;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::nvml;
 use crate::{
@@ -68,13 +69,18 @@ impl Gauges {
     }
 }
 
+/// Unlike the wall clock, it does not make readings rare on a machine whose cores are all busy.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 fn repeat<T>(board: &Weak<Mutex<Board>>, read: impl Fn(&[Watched]) -> T, post: fn(&mut Board, T)) {
     while let Some(board) = board.upgrade() {
-        let (job, began) = (lock(&board).job.clone(), Instant::now());
+        let (job, began) = (lock(&board).job.clone(), cpu_time());
         let reading = read(&job);
         post(&mut lock(&board), reading);
         drop(board);
-        thread::sleep((began.elapsed() * REST).max(SHORTEST_PAUSE));
+        thread::sleep((cpu_time().saturating_sub(began) * REST).max(SHORTEST_PAUSE));
     }
 }
 

@@ -5,10 +5,11 @@ use crate::{
         blocks,
         bundle::{Bundle, known, rise},
         finding::Finding,
+        lines::Line,
         trend::{self, Shape},
         view::View,
     },
-    model::{Confidence, Kind, Layer, Memory, StackId, Touch, units::size},
+    model::{Confidence, Kind, Layer, StackId, Touch, units::size},
 };
 
 /// The heaviest stack of the line that first wrote to most of the pages gained.
@@ -42,6 +43,16 @@ pub fn first_touch(view: &View<'_>, others: &[Finding]) -> Vec<Finding> {
     findings.retain(|finding| finding.slope > 0.0 && unclaimed > shared / 2.0 && unclaimed > 0.0);
     findings.iter_mut().for_each(|finding| finding.slope *= (unclaimed / written).min(1.0));
     findings.extend(of(Touch::Reserved));
+    if findings.is_empty() {
+        return findings;
+    }
+    // A line that takes a while to fill the block that it has just allocated is not to be told so.
+    let blocks = view.bundle(super::whole_sites(view)).by_line(&view.job.lines);
+    findings.retain(|finding| {
+        let own = blocks.get(&Line::of(finding.row.blamed_frame()));
+        finding.slope > 0.0
+            || own.is_none_or(|own| (own.live(view.settled).0 as f64) < finding.rise / 2.0)
+    });
     for finding in &mut findings {
         (finding.kind, finding.alarm, finding.is_verified) = (Kind::FirstTouch, false, false);
         finding.say("Nothing is being allocated: this line writes to memory for the first time.");
@@ -65,22 +76,29 @@ pub fn own_heap(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
     Some(finding)
 }
 
-/// A write fault on a shared page is only an upper bound on a copy. So the amount is the fall in
-/// what the processes share, and the faults only say where.
+/// A write fault on a shared page is only an upper bound on a copy. So faults give the shape and
+/// the line, and are scaled to the fall in what the processes share, which is measured less often.
 pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
-    let unshared = &view.job.accounts.unshared;
-    let floors: Vec<_> = unshared.floors(view.bounds()).collect();
-    let shape = match view.judge(&floors, 1, 0.0, view.host_bytes()) {
-        // It always slows, as fewer pages are left to copy.
-        plateau @ Shape::Plateau { .. } => still_growing(&floors).unwrap_or(plateau),
-        shape => shape,
-    };
-    let row = view.row_of(unshared, &floors, Memory::Host, "un-shared pages");
-    let mut finding = Finding::new(view, row, &floors, shape)?;
     let faults = view.bundle(view.members(|layer| layer == Layer::Pages(Touch::Unshared)));
-    if finding.rise < View::notable(view.host_bytes()) || faults.rise() < rise(&floors) / 4.0 {
+    // Workers that are made anew copy pages too, but give them back. So it is floors that count.
+    let measured: Vec<_> = view.job.accounts.unshared.floors(view.bounds()).collect();
+    let gained_since = |first: usize| {
+        let gain = |floors: &[f64]| Some(floors.last()? - floors.get(first)?);
+        gain(&measured).zip(gain(&faults.floors))
+    };
+    let ((copied, written), lately) = (gained_since(0)?, gained_since(measured.len() / 2)?);
+    if copied < View::notable(view.host_bytes()) || written < copied / 4.0 {
         return None;
     }
+    let shape = match view.judge(&faults.floors, 1, view.grain(&faults), view.host_bytes()) {
+        Shape::Growing { .. } if lately.0 < lately.1 / 10.0 => return None,
+        // It always slows, as fewer pages are left to copy.
+        plateau @ Shape::Plateau { .. } if lately.0 >= lately.1 / 10.0 => {
+            still_growing(&faults.floors).unwrap_or(plateau)
+        }
+        shape => shape,
+    };
+    let mut finding = Finding::of(view, &faults, shape, copied / written)?;
     view.blame(&mut finding.row, lead(view, &faults));
     // A leak that fills free space in a shared heap copies it too.
     let is_this_leak = |other: &Finding| {
@@ -92,7 +110,7 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
         return None;
     }
     finding.kind = Kind::CopyOnWrite;
-    finding.move_to(view, faults.seats());
+
     let inherited =
         |(_, seat): (usize, &crate::analysis::seat::Seat)| seat.inherited.at(view.settled).bytes;
     finding.evidence = format!(

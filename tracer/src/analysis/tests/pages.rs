@@ -22,6 +22,23 @@ fn faults_on_shared_pages_count_only_if_the_sharing_falls() {
 }
 
 #[test]
+fn pages_copied_by_workers_that_come_and_go_are_not_growth() {
+    let mut story = Story::new();
+    for worker in (1..=20).map(ProcessId) {
+        story.start(worker);
+        story.epochs(1, |story, tick| {
+            // After each fork the parent faults on its own pages, which are copied only for a while.
+            story.level(Layer::Pages(Touch::Unshared), "main", tick * MIB / 4);
+            story.usage(worker, 0, BASE - (tick - 1) % 10 * 5 * MIB);
+        });
+        if worker.0 < 20 {
+            story.exit(worker, Ending::Exited(0));
+        }
+    }
+    assert_eq!(story.verdicts(), []);
+}
+
+#[test]
 fn slack_is_fragmentation_unless_a_leak_pins_it() {
     for (kept, kind, function) in
         [(0, Kind::Fragmentation, "extend"), (2 * MIB / 3, Kind::Leak, "keep")]
