@@ -28,6 +28,7 @@ use rustix::{
 use tokio::sync::watch;
 
 use super::user::{self, Environment, Invoker};
+use crate::target::libraries;
 
 /// A job that has a process, and has run none of its own code. Dropping it ends that process.
 pub struct Held {
@@ -168,6 +169,8 @@ fn upcoming(program: &Path, environment: &Environment) -> Vec<PathBuf> {
     let preloaded =
         environment.get(OsStr::new("LD_PRELOAD")).map_or(&[][..], |list| list.as_bytes());
     let preloaded = preloaded.split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
-    let files = preloaded.map(Path::new).chain([program]);
+    let library_path = environment.get(OsStr::new("LD_LIBRARY_PATH"));
+    let expected = libraries::expected(program, library_path.map(OsString::as_os_str));
+    let files = preloaded.map(PathBuf::from).chain([program.into()]).chain(expected);
     files.filter_map(|path| path.canonicalize().ok()).collect()
 }

@@ -4,6 +4,7 @@ mod body;
 pub mod cpython;
 pub mod elf;
 pub mod files;
+pub mod libraries;
 pub mod limits;
 pub mod memory;
 pub mod pagemap;

@@ -103,6 +103,17 @@ impl Elf {
         self.soname.as_deref()
     }
 
+    /// The libraries that it names.
+    pub fn needed(&self) -> impl Iterator<Item = String> {
+        let entries = self.dynamic.iter().filter(|entry| entry.d_tag.get(Le) == elf::DT_NEEDED);
+        entries.filter_map(|entry| self.dynamic_string(entry.d_val.get(Le)))
+    }
+
+    /// Its own list of folders to find them in.
+    pub fn search_path(&self) -> Option<String> {
+        self.dynamic_string(self.tag(elf::DT_RUNPATH).or_else(|| self.tag(elf::DT_RPATH))?)
+    }
+
     /// Whether this is a program that loads no libraries, position-independent or not.
     pub fn is_static(&self) -> bool {
         let is_program = self.header.e_type.get(Le) == elf::ET_EXEC
