@@ -73,7 +73,12 @@ fn finding(row: &Row) -> String {
         Kind::FirstTouch => {
             format!("{line} has filled {held} of memory that was allocated earlier.")
         }
-        Kind::Pool => format!("A GPU pool holds {held}, most of it unused."),
+        Kind::Pool if row.stack.is_empty() => {
+            format!("A GPU pool holds {held}, most of it unused.")
+        }
+        Kind::Pool => {
+            format!("A GPU pool holds {held}, most of it unused, since a peak at {line}.")
+        }
         Kind::Plateau if verdict.alarm => format!("{line} is levelling off, but above the limit."),
         _ if row.stack.is_empty() => format!("The job has risen to {held}{memory}."),
         Kind::Plateau => format!("{line} levels off near {held}{memory}."),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{
     books::Accounts,
-    gpu::Devices,
+    gpu::{Devices, Failures},
     lines::Lines,
     looks::{LOOKS_KEPT, Look},
     processes::Processes,
@@ -34,6 +34,7 @@ pub struct Job {
     pub page_cache: Series,
     pub accounts: Accounts,
     pub devices: Devices,
+    pub gpu_failures: Failures,
     pub limit: Option<Limit>,
     pub heap_mode: HeapMode,
     pub losses: Losses,
@@ -65,10 +66,13 @@ impl Job {
             Event::GpuFailure(failure) => {
                 self.timeline.advance(failure.at);
                 if let Some(process) = self.processes.get(failure.process) {
-                    self.devices.fail(&failure, process, &self.seats[process.seat], &self.lines);
+                    let seat = &self.seats[process.seat];
+                    self.gpu_failures.add(&failure, process, seat, &self.devices, &self.lines);
                 }
             }
-            Event::GpuRecovered { process } => self.devices.recover(process),
+            Event::GpuRecovered { process, failed_at } => {
+                self.gpu_failures.withdraw(process, failed_at)
+            }
             Event::Note(note) => self.notes.extend((self.notes.len() < MOST_NOTES).then_some(note)),
             Event::End { at } => {
                 self.timeline.advance(at);

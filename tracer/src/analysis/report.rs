@@ -58,7 +58,7 @@ pub fn snapshot(job: &Job) -> Snapshot {
         gpu_use: job.devices.uses(&view),
         rows: findings.into_iter().map(|finding| finding.into_row(&view)).collect(),
         books: books(job, settled, growth.explained),
-        gpu_failures: job.devices.failures(),
+        gpu_failures: job.gpu_failures.reports(),
         tracing: tracing(job),
         notes: job.notes.clone(),
         settled_at: settled,

@@ -51,9 +51,10 @@ pub enum Event {
     End {
         at: Nanos,
     },
-    /// The allocation that last failed in this process was tried again, and succeeded.
+    /// An allocation that failed was tried again. If that failed too, a new failure follows.
     GpuRecovered {
         process: ProcessId,
+        failed_at: Nanos,
     },
 }
 

@@ -1,14 +1,15 @@
-//! What NVML says of each GPU, and the allocations that failed.
+//! What NVML says of each GPU, and which of a process's devices each one is.
 
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use crate::{
     analysis::{
         finding::Finding,
         gauge::gauge,
-        lines::Lines,
         processes::Process,
-        profile::shown_layers,
         seat::Seat,
         series::{Series, bounded},
         timeline::Timeline,
@@ -16,16 +17,14 @@ use crate::{
         view::View,
     },
     model::{
-        Confidence, Device, Gpu, GpuFailure, GpuFailureReport, GpuReading, GpuUse, Layer, Limit,
-        LimitSource, Memory, Nanos, ProcessId, seconds,
+        Confidence, Device, Gpu, GpuReading, GpuUse, Layer, Limit, LimitSource, Memory, Nanos,
+        ProcessId, SECOND,
     },
 };
 
-const FAILURES_KEPT: usize = 16;
-const HOLDERS_SHOWN: usize = 8;
 const MOST_GPUS: usize = 256;
 
-struct Card {
+pub struct Card {
     reading: GpuReading,
     /// The job's memory on it, once NVML has given any.
     job: Option<Series>,
@@ -36,8 +35,6 @@ struct Card {
 #[derive(Default)]
 pub struct Devices {
     cards: BTreeMap<u32, Card>,
-    /// Each with whether it was the framework that gave up.
-    failures: Vec<(ProcessId, bool, GpuFailureReport)>,
 }
 
 impl Devices {
@@ -61,71 +58,48 @@ impl Devices {
         }
     }
 
-    pub fn fail(&mut self, failure: &GpuFailure, process: &Process, seat: &Seat, lines: &Lines) {
-        // A framework gives up only after the driver has refused it, and that is the same error.
-        self.recover(failure.process);
-        let (is_shown, device) = (shown_layers(seat, Nanos::MAX), failure.device);
-        let is_here = |layer| match layer {
-            Layer::Driver(on) | Layer::Tensor(on) => {
-                on == device || on.is_none() || device.is_none()
-            }
-            _ => false,
+    /// The devices that a process has used, each with its GPU, and then its other GPUs.
+    ///
+    /// NVML numbers GPUs differently from CUDA, so they are paired in order of what they hold.
+    fn pairs(&self, process: &Process, seat: &Seat, at: Nanos) -> Vec<(Device, Option<&Card>)> {
+        let is_used = |device: Device, series: &Series| {
+            let last = series.at(at);
+            last.bytes > 0 || (device.is_some() && last.at > process.info.at)
         };
-        let mut by_line = BTreeMap::new();
-        for ((_, stack), track) in
-            seat.tracks.iter().filter(|((l, _), _)| is_here(*l) && is_shown(*l))
-        {
-            let bytes = track.series.last().bytes;
-            let (sum, heaviest) =
-                by_line.entry(lines.get(*stack).line).or_insert((0, (bytes, *stack)));
-            (*sum, *heaviest) = (*sum + bytes, (bytes, *stack).max(*heaviest));
+        let blocks = seat.tracks.iter().filter_map(|((layer, _), track)| match layer {
+            Layer::Driver(device) | Layer::Tensor(device) => Some((*device, &track.series)),
+            _ => None,
+        });
+        let all = blocks.chain(seat.pools.iter().map(|(device, pool)| (*device, &pool.reserved)));
+        let devices =
+            all.filter(|(device, series)| is_used(*device, series)).map(|(device, _)| device);
+        let mut devices = Vec::from_iter(BTreeSet::from_iter(devices));
+        let held = |card: &Card| card.held_by(process.info.id, at);
+        let mut cards: Vec<_> = self.cards.values().filter(|card| held(card).is_some()).collect();
+        cards.sort_by_key(|card| Reverse(held(card)));
+        // With no GPU to spare, the unknown device is one of the others.
+        let is_short = devices.len() > cards.len();
+        devices.sort_by_cached_key(|device| {
+            let reserved = seat.pools.get(device).map_or(0, |pool| pool.reserved.at(at).bytes);
+            (is_short && device.is_none(), Reverse(driver_bytes(seat, *device, at).max(reserved)))
+        });
+        let pair = |index| (devices.get(index).copied().flatten(), cards.get(index).copied());
+        (0..devices.len().max(cards.len())).map(pair).collect()
+    }
+
+    pub fn card_of(
+        &self,
+        process: &Process,
+        seat: &Seat,
+        device: Device,
+        at: Nanos,
+    ) -> Option<&Card> {
+        let mut pairs = self.pairs(process, seat, at);
+        pairs.retain(|(_, card)| card.is_some());
+        match pairs[..] {
+            [(on, card)] if on.is_none() || device.is_none() => card,
+            _ => pairs.into_iter().find(|(on, _)| *on == device)?.1,
         }
-        let mut holders: Vec<_> = by_line.into_values().filter(|(bytes, _)| *bytes > 0).collect();
-        holders.sort_unstable_by(|a, b| b.cmp(a));
-        let holders = holders.into_iter().take(HOLDERS_SHOWN);
-        let driver = seat.sum(Layer::Driver(device));
-        let card = self.card_of(
-            failure.process,
-            driver.max(failure.reserved.map_or(0, bounded)),
-            Nanos::MAX,
-        );
-        let report = GpuFailureReport {
-            seconds: seconds(failure.at),
-            pid: process.info.pid,
-            device,
-            requested_bytes: failure.requested,
-            allocated_bytes: failure.allocated,
-            reserved_bytes: failure.reserved,
-            free_bytes: card
-                .and_then(|card| Some(card.reading.capacity?.saturating_sub(card.reading.used?))),
-            asked_by: lines.holder(failure.stack, failure.requested),
-            holders: holders.map(|(bytes, (_, stack))| lines.holder(stack, bytes as u64)).collect(),
-        };
-        self.failures.push((failure.process, failure.allocated.is_some(), report));
-        self.failures.drain(..self.failures.len().saturating_sub(FAILURES_KEPT));
-    }
-
-    pub fn recover(&mut self, process: ProcessId) {
-        let last = self.failures.iter().rposition(|(id, ..)| *id == process);
-        if let Some(index) = last.filter(|index| !self.failures[*index].1) {
-            self.failures.remove(index);
-        }
-    }
-
-    pub fn failures(&self) -> Vec<GpuFailureReport> {
-        self.failures.iter().map(|(.., report)| report.clone()).collect()
-    }
-
-    /// The GPU on which a process holds these driver bytes. NVML numbers GPUs differently from
-    /// CUDA, so among several it is the one whose figure fits best.
-    fn card_of(&self, process: ProcessId, driver: i64, at: Nanos) -> Option<&Card> {
-        let held = |card: &Card| {
-            Some(card.by_process.get(&process)?.at(at).bytes).filter(|bytes| *bytes > 0)
-        };
-        let cards = self.cards.values().filter_map(|card| Some((held(card)?, card)));
-        cards
-            .min_by_key(|(bytes, _)| (*bytes < driver, bytes.abs_diff(driver)))
-            .map(|(_, card)| card)
     }
 
     /// What the job may grow to on the GPU of a seat's device, and what it holds there.
@@ -136,7 +110,7 @@ impl Devices {
 
     fn card_in(&self, view: &View<'_>, seat: usize, device: Device) -> Option<&Card> {
         let process = view.job.processes.in_seat(seat, view.settled)?;
-        self.card_of(process.info.id, driver_bytes(view, seat, device), view.settled)
+        self.card_of(process, &view.job.seats[seat], device, view.settled)
     }
 
     pub fn gpus(&self, view: &View<'_>, findings: &[Finding]) -> Vec<Gpu> {
@@ -168,37 +142,51 @@ impl Devices {
         let mut uses = Vec::new();
         for process in view.job.processes.iter().filter(|process| process.is_alive_at(view.settled))
         {
-            let seat = &view.job.seats[process.seat];
-            let of_layer = |(layer, _): &(Layer, _)| match layer {
-                Layer::Driver(device) | Layer::Tensor(device) => Some(*device),
-                _ => None,
-            };
-            let mut devices: Vec<_> =
-                seat.tracks.keys().filter_map(of_layer).chain(seat.pools.keys().copied()).collect();
-            devices.sort_unstable();
-            devices.dedup();
-            if devices.is_empty() && self.card_in(view, process.seat, None).is_some() {
-                devices.push(None);
-            }
-            uses.extend(devices.into_iter().map(|device| {
-                let driver = driver_bytes(view, process.seat, device);
-                let card = self.card_in(view, process.seat, device);
-                let nvml = card
-                    .and_then(|card| card.by_process.get(&process.info.id))
-                    .map(|s| s.at(view.settled).bytes);
-                let pool = seat.pools.get(&device);
-                GpuUse {
+            let (seat, at) = (&view.job.seats[process.seat], view.settled);
+            let pairs = self.pairs(process, seat, at);
+            let (first, mut has_unknown) = (uses.len(), false);
+            for (device, card) in pairs {
+                // Blocks on an unknown device are shown once, however many GPUs they may be on.
+                let is_shown = device.is_some() || !std::mem::replace(&mut has_unknown, true);
+                let driver = if is_shown { driver_bytes(seat, device, at) } else { 0 };
+                let pool = seat.pools.get(&device).filter(|_| is_shown);
+                let nvml = card.and_then(|card| card.held_by(process.info.id, at));
+                uses.push(GpuUse {
                     pid: process.info.pid,
                     device,
                     nvml_bytes: nvml.map(|bytes| bytes as u64),
                     driver_bytes: driver as u64,
                     context_and_earlier_bytes: nvml.map(|bytes| (bytes - driver).max(0) as u64),
-                    reserved_bytes: pool.map(|pool| pool.reserved.at(view.settled).bytes as u64),
-                    allocated_bytes: pool.map(|pool| pool.allocated.at(view.settled).bytes as u64),
-                }
-            }));
+                    reserved_bytes: pool.map(|pool| pool.reserved.at(at).bytes as u64),
+                    allocated_bytes: pool.map(|pool| pool.allocated.at(at).bytes as u64),
+                });
+            }
+            uses[first..].sort_by_key(|gpu| (gpu.device.is_none(), gpu.device));
         }
         uses
+    }
+
+    /// Whether NVML bears out a finding on driver blocks. If not, the line has only replaced
+    /// blocks from before the trace.
+    pub fn confirm(&self, view: &View<'_>, finding: &mut Finding) -> bool {
+        let gain = |(seat, _): &(usize, f64)| {
+            let process = view.job.processes.in_seat(*seat, view.settled)?.info.id;
+            let series = self.card_in(view, *seat, finding.row.device)?.by_process.get(&process)?;
+            let points = series.until(view.settled);
+            Some((points.last()?.bytes - points.iter().map(|point| point.low).min()?) as f64)
+        };
+        let gained: Option<f64> = finding.seats.iter().map(gain).sum();
+        if finding.is_verified || gained.is_some_and(|gained| gained > finding.rise / 3.0) {
+            return true;
+        }
+        // NVML does not see a pool fill up, nor managed memory that is on the host.
+        let is_unseen = finding.row.stack.last().is_some_and(|call| {
+            call.function.ends_with("Async") || call.function.ends_with("Managed")
+        });
+        let why =
+            "NVML does not confirm it, so the line may be replacing blocks from before the trace.";
+        finding.doubt(if gained.is_some() { Confidence::Low } else { Confidence::Medium }, why);
+        is_unseen || gained.is_none()
     }
 
     /// GPUs on which the job grows with no finding to say where.
@@ -227,8 +215,26 @@ impl Devices {
 }
 
 impl Card {
+    fn held_by(&self, process: ProcessId, at: Nanos) -> Option<i64> {
+        Some(self.by_process.get(&process)?.at(at).bytes).filter(|bytes| *bytes > 0)
+    }
+
+    /// The latest moment at which the probes and NVML had both caught up with a process, and what
+    /// it held then. A reading that was taken in the middle of a change is soon replaced.
+    pub fn calm_reading(&self, process: ProcessId, now: Nanos) -> Option<(Nanos, i64)> {
+        // Levels are taken less often as a trace gets old.
+        let lag = now / 300;
+        let points = self.by_process.get(&process)?.until(now);
+        let ends = points.iter().skip(1).map(|point| point.at).chain([now]);
+        let readings = points.iter().zip(ends).map(|(point, end)| (point, end - point.at));
+        let (point, stood) = readings
+            .filter(|(point, _)| point.bytes > 0)
+            .max_by_key(|(_, stood)| (*stood).min(SECOND + 2 * lag))?;
+        Some((point.at + lag.min(stood / 2), point.bytes))
+    }
+
     /// Its capacity, less what others hold on it.
-    fn limit(&self) -> Option<Limit> {
+    pub fn limit(&self) -> Option<Limit> {
         let ours = self.job.as_ref()?.last().bytes as u64;
         let others = self.reading.used.unwrap_or(0).saturating_sub(ours);
         Some(Limit {
@@ -238,10 +244,7 @@ impl Card {
     }
 }
 
-fn driver_bytes(view: &View<'_>, seat: usize, device: Device) -> i64 {
-    let tracks = view.job.seats[seat]
-        .tracks
-        .iter()
-        .filter(|((layer, _), _)| *layer == Layer::Driver(device));
-    tracks.map(|(_, track)| track.series.at(view.settled).bytes).sum()
+pub fn driver_bytes(seat: &Seat, device: Device, at: Nanos) -> i64 {
+    let tracks = seat.tracks.iter().filter(|((layer, _), _)| *layer == Layer::Driver(device));
+    tracks.map(|(_, track)| track.series.at(at).bytes).sum()
 }

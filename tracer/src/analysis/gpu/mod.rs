@@ -1,9 +1,10 @@
 //! GPU memory: NVML's readings, out-of-memory errors, and verdicts on tensors and pools.
 
 mod devices;
+mod failures;
 mod pools;
 
-pub use self::devices::Devices;
+pub use self::{devices::Devices, failures::Failures};
 use super::{blocks, finding::Finding, view::View};
 use crate::model::{Layer, Probes};
 
@@ -18,7 +19,9 @@ pub fn findings(view: &View<'_>) -> Vec<Finding> {
     findings.extend(pools::findings(view, &findings));
     let mut driver = view.members(|layer| matches!(layer, Layer::Driver(_)));
     driver.retain(|member| !pools::is_a_pools(view, member));
-    findings.extend(blocks::findings(view, driver, on_devices));
+    let mut driver = blocks::findings(view, driver, on_devices);
+    driver.retain_mut(|finding| view.job.devices.confirm(view, finding));
+    findings.extend(driver);
     findings.extend(blocks::findings(
         view,
         view.members(|layer| layer == Layer::Pinned),

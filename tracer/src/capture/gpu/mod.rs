@@ -3,19 +3,23 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::hash_map::Entry;
+
 use memcreep_ebpf::{Record, flag, kind, slot};
 use rustc_hash::FxHashMap;
 
 use super::{dispatch::Report, functions::FUNCTIONS, pump::Tracer, tracee::Tracee};
 use crate::{
     ledger::{CudaCall, CudaOutcome, Region},
-    model::{Device, Event, GpuFailure, Layer, Nanos, Pool, SECOND, StackId},
+    model::{Device, Event, GpuFailure, Layer, Nanos, Pool, Probes, ProcessId, SECOND, StackId},
 };
 
 /// A request that comes this soon after one of the same thread failed can be its retry.
 const RETRY: Nanos = 5 * SECOND;
 /// How many of the threads that use CUDA are remembered.
 const THREADS: usize = 64;
+const NO_TENSORS: &str = "Tensors were not being probed when the GPU ran out of memory, so the \
+    holders shown are the lines that extended the pool. `--heap always` keeps those probes on.";
 
 /// A failure that its thread may yet get over.
 struct Failed {
@@ -42,6 +46,18 @@ impl GpuState {
             .filter_map(|(pool, changed)| std::mem::take(changed).then_some(*pool))
     }
 
+    fn note_pool(&mut self, process: ProcessId, device: Device, (allocated, reserved): (u64, u64)) {
+        let fresh =
+            Pool { process, device, allocated, reserved, floor: allocated, peak: allocated };
+        let (pool, has_changed) = self.pools.entry(device).or_insert((fresh, false));
+        *pool = match std::mem::replace(has_changed, true) {
+            true => {
+                Pool { floor: pool.floor.min(allocated), peak: pool.peak.max(allocated), ..fresh }
+            }
+            false => fresh,
+        };
+    }
+
     fn note_thread(&mut self, thread: u32) {
         if self.threads.len() < THREADS && !self.threads.contains(&thread) {
             self.threads.push(thread);
@@ -59,16 +75,8 @@ impl Tracee {
     /// Takes in what each of PyTorch's reports says, whether or not its block is sampled.
     pub fn note_tensor(&mut self, record: &Record) {
         let [address, _, allocated, reserved, device, ..] = record.values;
-        let (process, device) = (self.info.id, torch_device(device));
-        let fresh =
-            Pool { process, device, allocated, reserved, floor: allocated, peak: allocated };
-        let (pool, has_changed) = self.gpu.pools.entry(device).or_insert((fresh, false));
-        *pool = match std::mem::replace(has_changed, true) {
-            true => {
-                Pool { floor: pool.floor.min(allocated), peak: pool.peak.max(allocated), ..fresh }
-            }
-            false => fresh,
-        };
+        let device = torch_device(device);
+        self.gpu.note_pool(self.info.id, device, (allocated, reserved));
         self.gpu.note_thread(record.thread);
         if let Some(device) = device {
             self.ledger.gpu.locate(&mut self.ledger.totals, address, device);
@@ -133,9 +141,15 @@ impl Tracer {
     pub fn framework_failed(&mut self, tracee: &mut Tracee, report: &Report<'_>) {
         let [requested, allocated, reserved, device, ..] = report.record.values;
         let totals = (device != 0).then_some((allocated, reserved));
-        let stack = self.unwind(tracee, report);
+        let (stack, device) = (self.unwind(tracee, report), totals.and(torch_device(device)));
+        match (tracee.windows.opened_at(Probes::Tensors), totals) {
+            (None, _) => self.outbox.note(NO_TENSORS.into()),
+            // PyTorch has just emptied its cache, which it reports in no other way.
+            (Some(_), Some(totals)) => tracee.gpu.note_pool(tracee.info.id, device, totals),
+            (Some(_), None) => {}
+        }
         self.withdraw_failure(tracee, report, u64::MAX);
-        self.fail(tracee, report, (stack, totals.and(torch_device(device)), requested), totals);
+        self.fail(tracee, report, (stack, device, requested), totals);
         if totals.is_none() {
             // A BFC allocator also refuses scratch space that its caller can do without.
             tracee
@@ -167,9 +181,11 @@ impl Tracer {
         let is_retry = |failed: &Failed| {
             bytes >= failed.retry_bytes && report.at.saturating_sub(failed.at) < RETRY
         };
-        if tracee.gpu.failed.get(&thread).is_some_and(is_retry) {
-            tracee.gpu.failed.remove(&thread);
-            self.outbox.event(Event::GpuRecovered { process: tracee.info.id });
+        if let Entry::Occupied(failed) = tracee.gpu.failed.entry(thread)
+            && is_retry(failed.get())
+        {
+            let (process, failed_at) = (tracee.info.id, failed.remove().at);
+            self.outbox.event(Event::GpuRecovered { process, failed_at });
         }
     }
 }

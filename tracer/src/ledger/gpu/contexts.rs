@@ -85,6 +85,10 @@ impl Contexts {
         let ([first, second, ..], [made, location]) = (call.arguments, results);
         let (owner, device) = self.current(call.thread);
         let thread = self.threads.entry(call.thread).or_default();
+        if matches!(call.operation, CudaOperation::SetContext | CudaOperation::PushContext) {
+            // A context that was not seen being made shows that the probes went in too late.
+            self.seen_from_start &= first == 0 || self.devices.contains_key(&first);
+        }
         match call.operation {
             // A capture that has gone wrong ends too, with an error.
             CudaOperation::EndCapture => {

@@ -79,8 +79,9 @@ fn a_failure_that_the_runtime_passes_on_is_one_failure() {
 #[test]
 fn a_release_frees_nothing_when_earlier_retains_were_not_seen() {
     let mut books = Books::default();
-    books.driver(RetainPrimary, &[0, 1], 0xc0);
+    books.gpu.set_seen_from_start(true);
     books.driver(SetContext, &[0xc0], 0);
+    books.driver(RetainPrimary, &[0, 1], 0xc0);
     books.driver(Allocate, &[0, 100], 0x1000);
     books.driver(ReleasePrimary, &[1], 0);
     assert_eq!(books.live(), [(Layer::Driver(Some(1)), 100)]);

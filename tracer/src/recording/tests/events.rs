@@ -141,7 +141,7 @@ pub fn every_variant() -> Vec<Event> {
         [LimitSource::Option, LimitSource::Cgroup, LimitSource::Physical, LimitSource::Gpu];
     events.extend(limits.map(|source| Event::Limit(Limit { bytes: 25, source })));
     events.extend([HeapMode::Auto, HeapMode::Always, HeapMode::Off].map(Event::HeapMode));
-    events.extend([Event::GpuRecovered { process }, Event::End { at: u64::MAX }]);
+    events.extend([Event::GpuRecovered { process, failed_at: 26 }, Event::End { at: u64::MAX }]);
     events
 }
 
