@@ -5,6 +5,7 @@ mod bench;
 mod demo;
 mod dist;
 mod ebpf;
+mod gpu_check;
 mod lint;
 mod shell;
 mod test;
@@ -37,6 +38,8 @@ enum Task {
     VmTest(vm::Options),
     /// Measure how much memcreep and other tracers slow a job down
     Bench(bench::Options),
+    /// Compare memcreep with PyTorch and NVML on a real GPU
+    GpuCheck(gpu_check::Options),
     /// Build the tarball and the wheel into target/dist
     Dist {
         /// Also install every kind of package outside the checkout, and find a leak with each
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::VmTest(options) => vm::test(&options),
         Task::Bench(options) => bench::bench(&options),
+        Task::GpuCheck(options) => gpu_check::check(&options),
         Task::Dist { check } => dist::dist(check),
     }
 }
