@@ -6,6 +6,7 @@ pub mod support;
 
 mod containers;
 mod epochs;
+mod gpu;
 mod harness;
 mod python;
 mod tree;

@@ -24,11 +24,11 @@ struct board {
 // The file named by STANDIN_BOARD, or without one a board that nobody else sees.
 static inline struct board *open_board(void) {
   const char *path = getenv("STANDIN_BOARD");
-  if (!path) return calloc(1, sizeof(struct board));
+  if (!path) return (struct board *)calloc(1, sizeof(struct board));
   int file = open(path, O_RDWR | O_CREAT, 0666);
   if (file < 0 || ftruncate(file, sizeof(struct board))) abort();
   void *board = mmap(0, sizeof(struct board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (board == MAP_FAILED) abort();
   close(file);
-  return board;
+  return (struct board *)board;
 }

@@ -93,7 +93,7 @@ static int drop_named(enum kind kind, Name name) {
 
 int cuInit(unsigned flags) {
   LOCKED;
-  if (!board) board = open_board(), board->pid = getpid();
+  if (!board) *(board = open_board()) = (struct board){.pid = getpid()};
   return flags ? INVALID_VALUE : SUCCESS;
 }
 
