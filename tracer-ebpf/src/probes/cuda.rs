@@ -16,13 +16,19 @@ const LOCATION: u64 = 8;
 
 #[inline(always)]
 pub fn begin(current: &Current, call: &mut Call, arguments: &[u64; 5]) {
-    let cookie = Cookie(call.cookie);
     call.values = *arguments;
-    if cookie.has(flag::RELEASES) {
-        let mut record = current.record(kind::CUDA_ENTERED, *arguments);
-        (record.slot, record.function) = (cookie.slot(), cookie.function());
-        ring::send(current.settings, &record, loss::FREES);
+    if Cookie(call.cookie).has(flag::RELEASES) {
+        report_entry(current, call);
     }
+}
+
+/// Not inlined, since its record would add to the stack of every other call's probe.
+#[inline(never)]
+fn report_entry(current: &Current, call: &Call) {
+    let cookie = Cookie(call.cookie);
+    let mut record = current.record(kind::CUDA_ENTERED, call.values);
+    (record.slot, record.function) = (cookie.slot(), cookie.function());
+    ring::send(current.settings, &record, loss::FREES);
 }
 
 #[inline(never)]

@@ -51,7 +51,7 @@ pub struct Thread {
 }
 
 const NO_CALL: Call = Call { sp: 0, return_address: 0, ip: 0, began: 0, cookie: 0, values: [0; 5] };
-static IDLE: Thread = Thread { calls: [NO_CALL; slot::COUNT] };
+pub static IDLE: Thread = Thread { calls: [NO_CALL; slot::COUNT] };
 
 #[inline(always)]
 pub fn settings() -> Option<&'static Settings> {

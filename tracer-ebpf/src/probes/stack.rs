@@ -95,13 +95,9 @@ fn send_whole(current: &Current, record: &Record, origin: &Origin) -> bool {
 
 #[inline(always)]
 fn note_open_calls(head: &mut StackHead, thread: u32) {
-    let Some(thread) = maps::thread(thread) else {
-        head.open_calls = [[0; 2]; slot::COUNT];
-        return;
-    };
+    // SAFETY: the pointer is to a live map value that only this thread uses.
+    let thread = maps::thread(thread).map_or(&maps::IDLE, |thread| unsafe { &*thread });
     for index in 0..slot::COUNT {
-        // SAFETY: the pointer is to a live map value that only this thread uses.
-        let call = unsafe { &(*thread).calls[index] };
-        head.open_calls[index] = [call.sp, call.return_address];
+        head.open_calls[index] = [thread.calls[index].sp, thread.calls[index].return_address];
     }
 }

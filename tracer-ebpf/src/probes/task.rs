@@ -33,10 +33,11 @@ impl Current {
 
     #[inline(always)]
     pub fn record<const N: usize>(&self, kind: u8, given: [u64; N]) -> Record {
-        let mut values = [0; 8];
-        values[..N].copy_from_slice(&given);
-        let (pid, thread) = (self.member.owner, self.thread);
-        Record { kind, slot: 0, function: 0, padding: [0; 5], pid, thread, time: now(), values }
+        let (pid, thread, time) = (self.member.owner, self.thread, now());
+        // A copy of the slice would keep a second array on the stack, which has 512 bytes in all.
+        let value = |index: usize| given.get(index).copied().unwrap_or(0);
+        let values = [0, 1, 2, 3, 4, 5, 6, 7].map(value);
+        Record { kind, slot: 0, function: 0, padding: [0; 5], pid, thread, time, values }
     }
 }
 

@@ -6,6 +6,8 @@ mod filter;
 mod multi;
 pub mod records;
 pub mod requirements;
+#[cfg(test)]
+mod tests;
 mod uprobes;
 
 use std::{panic::resume_unwind, sync::Arc, thread};
