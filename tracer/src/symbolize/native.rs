@@ -62,10 +62,13 @@ impl Names {
                     || binary.elf.function_at(address).is_none_or(|f| f.address == symbol.addr) =>
             {
                 let inlined = symbol.inlined.iter().map(|f| frame(&f.name, f.code_info.as_ref()));
-                [frame(&symbol.name, symbol.code_info.as_deref())]
-                    .into_iter()
-                    .chain(inlined)
-                    .collect()
+                let mut frames = vec![frame(&symbol.name, symbol.code_info.as_deref())];
+                for inner in inlined {
+                    // A part that the compiler split off a function is that function, inlined.
+                    frames.pop_if(|outer| outer.function == inner.function);
+                    frames.push(inner);
+                }
+                frames
             }
             _ => {
                 let start = binary.elf.function_at(address).map_or(address, |f| f.address);
