@@ -10,3 +10,4 @@ mod gpu;
 mod harness;
 mod python;
 mod tree;
+mod native;
