@@ -8,6 +8,7 @@ mod containers;
 mod epochs;
 mod gpu;
 mod harness;
+mod native;
 mod python;
 mod tree;
-mod native;
+mod workloads;

@@ -1,7 +1,7 @@
 //! Verdicts on lines whose every block is seen from its allocation to its free.
 
 use super::{
-    bundle::{Bundle, Member, known},
+    bundle::{Bundle, Member},
     finding::{Finding, scaled},
     series::add,
     trend::{self, Shape},
@@ -57,13 +57,7 @@ fn judge<'a>(view: &View<'_>, line: &Bundle<'a>, rivals: usize, among: f64) -> (
         let blocks = |period| line.live(view.periods.start(period)).1;
         let last = line.floors.len();
         if stairs.is_some() && !strong && blocks(last) <= blocks(since + 1) {
-            let floors = known(&line.floors);
-            let (from, level) = (floors[0], floors[floors.len() - 1]);
-            let plateau = Shape::Plateau { from, level, settled_at: last };
-            return (
-                line.clone(),
-                if level - from >= View::notable(among) { plateau } else { Shape::Flat },
-            );
+            return (line.clone(), view.undecided(&line.floors, among));
         }
         return (line.clone(), shape);
     }

@@ -10,6 +10,8 @@ use crate::model::{
     units::{duration, size},
 };
 
+/// In fewer seconds than this, a rise that has stopped may only have paused.
+const GLIMPSE: f64 = 30.0;
 const HOLDER: &str = "The line that allocates need not be the one that holds the reference.";
 
 pub struct Finding {
@@ -22,13 +24,15 @@ pub struct Finding {
     pub shape: Shape,
     /// Bytes per period, while it grows.
     pub slope: f64,
+    /// The allocator slack that grows with it, where the books cannot show that.
+    pub slack: f64,
     /// How much it has grown.
     pub rise: f64,
     /// Each seat's share of the growth.
     pub seats: Vec<(usize, f64)>,
     /// Whether it is known not to be new blocks taking the place of ones that were never seen.
     pub is_verified: bool,
-    /// It fits a plateau better than a leak, but has not yet slowed.
+    /// It is no leak so far, but has not been seen to stop either.
     pub is_undecided: bool,
 }
 
@@ -96,7 +100,11 @@ impl Finding {
             }
         };
         let (alarm, seats, is_verified) = (kind == Kind::Leak, Vec::new(), false);
-        let is_undecided = kind == Kind::Plateau && has_not_slowed(series);
+        let is_glimpse =
+            !periods.are_epochs && periods.seconds_each * (series.len() as f64) < GLIMPSE;
+        let is_undecided =
+            !alarm && (is_glimpse || (kind == Kind::Plateau && has_not_slowed(series)));
+        let confidence = if is_glimpse { confidence.min(Confidence::Medium) } else { confidence };
         Some(Self {
             row,
             kind,
@@ -105,6 +113,7 @@ impl Finding {
             evidence,
             shape,
             slope,
+            slack: 0.0,
             rise,
             seats,
             is_verified,
@@ -157,7 +166,8 @@ impl Finding {
         self.seats.iter_mut().for_each(|(_, share)| *share *= ours / slope);
         self.seats
             .extend(other.seats.iter().map(|(seat, share)| (*seat, share * other.slope / slope)));
-        (self.slope, self.rise) = (slope, self.rise + other.rise);
+        (self.slope, self.slack, self.rise) =
+            (slope, self.slack + other.slack, self.rise + other.rise);
         self.say(&format!(
             "The same line has gained {} of {}.",
             size(other.rise as u64),

@@ -25,7 +25,7 @@ pub fn headline(snapshot: &Snapshot) -> String {
     sentences.push(match (snapshot.outlook, first) {
         (Outlook::TooEarly, Some(row)) if !row.stack.is_empty() => {
             format!(
-                "It is too early to tell: after {span}, {} may or may not be levelling off.",
+                "It is too early to tell: after {span}, {} has grown, and may or may not go on.",
                 row.label()
             )
         }

@@ -42,7 +42,7 @@ pub struct Job {
     /// The stretches in which any process had its heap probes on. The last may be open.
     pub heap_windows: VecDeque<(Nanos, Option<Nanos>)>,
     pub is_damaged: bool,
-    /// Resident and live memory of all kinds together, which falls when the job shuts down.
+    /// Resident memory and every layer together, which falls when the job shuts down.
     held: Series,
     has_ended: bool,
 }
@@ -181,7 +181,7 @@ impl Job {
         self.host.set(&self.timeline, host);
         // The processes of a job map much the same files.
         self.page_cache.set(&self.timeline, files.unwrap_or(0));
-        self.held.set(&self.timeline, host + live + tensors + driver + pinned);
+        self.held.set(&self.timeline, host + layers(|_| true));
     }
 
     pub fn status(&self) -> Status {

@@ -38,6 +38,8 @@ impl Gain {
 pub struct Look {
     /// The time over which the gains were made.
     pub seconds: f64,
+    /// The part of it that was left to the job by the probes.
+    pub job_seconds: f64,
     pub gains: BTreeMap<(Layer, Line), Gain>,
     /// The gain in resident heap pages over the same time.
     pub pages: f64,
@@ -66,8 +68,10 @@ impl Look {
         let change = |floors: &[f64]| floors[floors.len() - 1] - floors[0];
         let pages = Member::all_in((0, seat), 0, |layer| layer == Layer::Pages(Touch::Heap));
         let turnover = seat.turnover.iter().filter(|_| probes == Probes::Heap);
+        let watched = seconds(width * (slices - 1));
         Self {
-            seconds: seconds(width * (slices - 1)),
+            seconds: watched,
+            job_seconds: watched * (1.0 - seat.cost_share(start, to)).max(0.15),
             gains: gains.into_iter().collect(),
             pages: change(&Bundle::new(pages, &bounds).floors),
             turnover: turnover.map(|(class, t)| (*class, change(&t.medians(&bounds)))).collect(),
@@ -80,6 +84,7 @@ impl Look {
         let mut total =
             open.map_or_else(Self::default, |w| Self::take(seat, probes, (w.from, at), lines));
         for look in &seat.looks[probes as usize] {
+            total.job_seconds += look.job_seconds;
             (total.seconds, total.pages) = (total.seconds + look.seconds, total.pages + look.pages);
             look.turnover
                 .iter()

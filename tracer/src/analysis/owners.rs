@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::{bundle::shares, lines::Line, looks::Look, view::View};
 use crate::model::{Layer, StackId};
 
-/// A job that is being traced runs slower, by up to about this much, and so grows slower.
-const SLOWDOWN: f64 = 8.0;
+/// How much less than their share of the growth the windows may show. The cost of the probes is
+/// only an estimate, and growth is uneven.
+const LEEWAY: f64 = 8.0;
 /// A line with under this share of the largest gain is within what sampling, and free lists that
 /// hand one line's blocks to another, can make up.
 const MINOR: f64 = 0.3;
@@ -15,8 +16,8 @@ pub struct Owner {
     pub stack: StackId,
     pub share: f64,
     pub seats: Vec<(usize, f64)>,
-    /// What it gained in the windows, in bytes a second.
-    pub seen: f64,
+    /// What it gained in the windows, and its share of what the heap's pages gained meanwhile.
+    pub gains: (f64, f64),
 }
 
 /// Largest first, and empty if the windows do not show who. `seats` share a growth of
@@ -30,11 +31,11 @@ pub fn owners(
     let mut by_line = BTreeMap::<Line, Owner>::new();
     for (seat, seat_share) in seats {
         let look = look(view, layer, *seat);
-        let expected = per_second * seat_share * look.seconds;
+        let pace = per_second * seat_share;
         let mut risers = look.risers(layer);
         // A line that gains far more than the pool does is only replacing what it had.
-        risers.retain(|(_, gain)| *gain <= 4.0 * expected.max(look.pages));
-        let least = (expected / SLOWDOWN).max(4.0 * interval(view, layer));
+        risers.retain(|(_, gain)| *gain <= 4.0 * (pace * look.seconds).max(look.pages));
+        let least = (pace * look.job_seconds / LEEWAY).max(4.0 * interval(view, layer));
         if risers.iter().map(|(_, gain)| gain).sum::<f64>() < least {
             continue;
         }
@@ -43,10 +44,10 @@ pub fn owners(
         for ((stack, gain), share) in
             shares(risers.into_iter().map(|riser| (riser, riser.1)), minor)
         {
-            let new = Owner { stack, share: 0.0, seats: Vec::new(), seen: 0.0 };
+            let new = Owner { stack, share: 0.0, seats: Vec::new(), gains: (0.0, 0.0) };
             let owner = by_line.entry(view.job.lines.get(stack).line).or_insert(new);
             owner.share += share * seat_share;
-            owner.seen += gain / look.seconds;
+            owner.gains = (owner.gains.0 + gain, owner.gains.1 + look.pages * share);
             owner.seats.push((*seat, share * seat_share));
         }
     }

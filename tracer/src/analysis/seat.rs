@@ -55,6 +55,8 @@ pub struct Seat {
     pub inherited: Series,
     /// What it has mapped and could yet make resident.
     pub unwritten: Series,
+    /// The nanoseconds that the probes have cost its process.
+    cost: Series,
     /// By [`Probes`], what grew in its process's latest windows.
     pub looks: [VecDeque<Look>; 3],
     /// By [`Probes`], oldest first.
@@ -82,6 +84,7 @@ impl Seat {
         let unwritten = bounded(usage.writable.saturating_sub(usage.anonymous));
         self.unwritten
             .set(timeline, unwritten + (self.sum(Layer::Shared) - bounded(usage.shared)).max(0));
+        self.cost.set(timeline, bounded(usage.cost));
         self.usage = Some(usage);
     }
 
@@ -158,6 +161,12 @@ impl Seat {
         const AT_ONCE: Nanos = 50_000_000;
         let window = self.window_at(probes, at).filter(|w| w.to.is_none_or(|to| at <= to))?;
         (window.from - window.born <= (at - window.from).max(AT_ONCE)).then_some(window)
+    }
+
+    /// The share of a stretch of time that the probes took from it.
+    pub fn cost_share(&self, from: Nanos, to: Nanos) -> f64 {
+        let cost = self.cost.at(to).bytes - self.cost.at(from).bytes;
+        (cost as f64 / (to - from).max(1) as f64).clamp(0.0, 1.0)
     }
 
     /// The bytes in a layer now.

@@ -65,6 +65,27 @@ impl<'a> View<'a> {
         Bundle::new(members, self.bounds())
     }
 
+    /// The same, without the slices of time in which probes held the job back and so hid its
+    /// growth. An epoch is the same work however long it takes.
+    pub fn at_full_speed(&self, members: Vec<Member<'a>>) -> Bundle<'a> {
+        const HELD_BACK: f64 = 0.15;
+        let mut bundle = self.bundle(members);
+        let seats = bundle.seats();
+        let is_held_back = |span: &[Nanos]| {
+            seats
+                .iter()
+                .any(|(seat, _)| self.job.seats[*seat].cost_share(span[0], span[1]) > HELD_BACK)
+        };
+        let held_back: Vec<_> = self.bounds().windows(2).map(is_held_back).collect();
+        let left = held_back.iter().filter(|is_held_back| !**is_held_back).count();
+        if !self.periods.are_epochs && left >= 3 * trend::MIN_PERIODS {
+            let hidden =
+                bundle.floors.iter_mut().zip(held_back).filter(|(_, is_held_back)| *is_held_back);
+            hidden.for_each(|(floor, _)| *floor = f64::NAN);
+        }
+        bundle
+    }
+
     pub fn host_bytes(&self) -> f64 {
         self.job.host.at(self.settled).bytes as f64
     }
@@ -88,6 +109,30 @@ impl<'a> View<'a> {
             Shape::Step { height, .. } => height >= Self::notable(among),
         };
         if matters { shape } else { Shape::Flat }
+    }
+
+    /// For a rise that may or may not go on: a plateau at where it has got to.
+    pub fn undecided(&self, series: &[f64], among: f64) -> Shape {
+        let floors = known(series);
+        let ends = floors
+            .first()
+            .zip(floors.last())
+            .filter(|(from, level)| *level - *from >= Self::notable(among));
+        ends.map_or(Shape::Flat, |(&from, &level)| Shape::Plateau {
+            from,
+            level,
+            settled_at: series.len(),
+        })
+    }
+
+    /// The bytes a second at which a bundle grows, or grew on average. `None` if it did not.
+    pub fn pace(&self, bundle: &Bundle<'_>, shape: Shape) -> Option<f64> {
+        let slope = match shape {
+            Shape::TooShort | Shape::Flat => return None,
+            Shape::Growing { slope, .. } => slope,
+            _ => bundle.rise() / bundle.floors.len() as f64,
+        };
+        Some(self.periods.rate(slope).per_second)
     }
 
     /// A sawtooth of which only a tooth or two has been seen looks like growth.

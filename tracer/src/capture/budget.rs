@@ -63,6 +63,8 @@ pub struct Budget {
     share: f64,
     now: f64,
     accounts: [Account; 3],
+    /// The memory of the process when it was first read.
+    first_level: Option<u64>,
 }
 
 pub const ALL_PROBES: [Probes; 3] = [Probes::Heap, Probes::Objects, Probes::Tensors];
@@ -74,12 +76,30 @@ impl Budget {
             let balance = if has_credit { opening_credit(probes) } else { OVERDRAFT };
             Account { balance, since: now, ..Account::default() }
         };
-        Self { share: share * (1.0 - RESERVE), now, accounts: ALL_PROBES.map(account) }
+        Self {
+            share: share * (1.0 - RESERVE),
+            now,
+            accounts: ALL_PROBES.map(account),
+            first_level: None,
+        }
+    }
+
+    /// Objects are not worth a window while they are a trifle beside what else the process gains.
+    fn without_idle_objects(&mut self, [heap, mut objects, tensors]: [Reading; 3]) -> [Reading; 3] {
+        const TRIFLE: u64 = 20;
+        let level = heap.level.filter(|level| *level > 0);
+        self.first_level = self.first_level.or(level);
+        let gained =
+            level.zip(self.first_level).map_or(0, |(now, first)| now.saturating_sub(first));
+        objects.available &= self.accounts[Probes::Objects as usize].is_open
+            || objects.level.is_some_and(|arenas| arenas.saturating_mul(TRIFLE) >= gained);
+        [heap, objects, tensors]
     }
 
     /// Which of [`ALL_PROBES`] should be on.
     pub fn step(&mut self, now: f64, mode: HeapMode, readings: [Reading; 3]) -> [bool; 3] {
         let income = (now - std::mem::replace(&mut self.now, now)).max(0.0) * self.share;
+        let readings = self.without_idle_objects(readings);
         let is_saving = |index: usize| {
             let (account, reading) = (&self.accounts[index], &readings[index]);
             let is_idle = ALL_PROBES[index] == Probes::Objects && !account.has_grown(reading);

@@ -5,7 +5,7 @@ use crate::{
     analysis::{
         bundle::{Bundle, rise},
         finding::Finding,
-        owners::{look, owners},
+        owners::{Owner, look, owners},
         trend::Shape,
         view::{LEAST_RISE, View},
     },
@@ -18,27 +18,23 @@ const PAGES: Layer = Layer::Pages(Touch::Heap);
 pub fn gapped(view: &View<'_>) -> Vec<Finding> {
     let mut members = view.gapped(Probes::Heap, PAGES);
     members.retain(|member| !view.job.lines.get(member.stack).is_import);
-    let heap = view.bundle(members);
+    let heap = view.at_full_speed(members);
     let shape = view.judge(&heap.floors, 1, view.grain(&heap), view.host_bytes());
-    let Shape::Growing { slope, strong, .. } = shape else {
-        return Vec::from_iter(by_faults(view, &heap, shape));
-    };
-    let (seats, per_second) = (heap.seats(), view.periods.rate(slope).per_second);
-    let owners = owners(view, Layer::Heap, &seats, per_second);
+    let Some(per_second) = view.pace(&heap, shape) else { return Vec::new() };
+    let owners = owners(view, Layer::Heap, &heap.seats(), per_second);
     if owners.is_empty() {
-        return Vec::from_iter(strong.then(|| unowned(view, &heap, shape)).flatten());
+        return Vec::from_iter(unowned(view, &heap, shape));
     }
-    let was_mostly_on = |(seat, _): &(usize, f64)| {
-        let process = view.job.processes.in_seat(*seat, view.settled);
-        process.is_some_and(|process| {
-            2 * process.heap_time >= process.age(view.settled.max(process.born))
-        })
-    };
-    let finding = |owner: crate::analysis::owners::Owner| {
-        // Windows that hardly slowed the job give the rate of live bytes, without the slack.
-        let live = (owner.seen / per_second).clamp(owner.share / 2.0, owner.share);
-        let share = if owner.seats.iter().all(was_mostly_on) { live } else { owner.share };
-        let mut finding = Finding::of(view, &heap, shape, share)?;
+    let finding = |owner: Owner| {
+        // Pages are live bytes and slack together. Windows that saw enough of both tell them apart.
+        let (blocks, pages) = owner.gains;
+        let live = if pages >= 2.0 * LEAST_RISE && blocks < 0.8 * pages {
+            (blocks / pages).max(0.25)
+        } else {
+            1.0
+        };
+        let mut finding = Finding::of(view, &heap, shape, owner.share * live)?;
+        finding.slack = finding.slope * (1.0 / live - 1.0);
         view.blame(&mut finding.row, Some(owner.stack));
         finding.move_to(view, owner.seats);
         finding.say(
@@ -52,12 +48,20 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
 
 /// The heap grows, and no line did while the probes were on.
 fn unowned(view: &View<'_>, heap: &Bundle<'_>, shape: Shape) -> Option<Finding> {
+    /// A heap that follows the highest peak so far rises in stairs too, but seldom in this many.
+    const MANY_STAIRS: usize = 5;
+    if let Shape::Growing { strong: false, stairs, .. } = shape
+        && stairs.is_none_or(|count| count < MANY_STAIRS)
+    {
+        return by_faults(view, heap, view.undecided(&heap.floors, view.host_bytes()));
+    }
     let mut finding = by_faults(view, heap, shape)?;
     let looks: Vec<_> =
         heap.seats().iter().map(|(seat, _)| look(view, Layer::Heap, *seat)).collect();
     let pages: f64 = looks.iter().map(|look| look.pages).sum();
     let live: f64 = looks.iter().map(|look| look.net()).sum();
-    if pages >= 2.0 * LEAST_RISE
+    if finding.alarm
+        && pages >= 2.0 * LEAST_RISE
         && live.abs() < pages / 4.0
         && looks.iter().all(|look| look.knows_turnover())
     {

@@ -4,7 +4,7 @@ use crate::{
     analysis::{
         bundle::{Bundle, Member},
         finding::Finding,
-        owners::owners,
+        owners::{Owner, owners},
         trend::{self, Shape},
         view::View,
     },
@@ -14,24 +14,19 @@ use crate::{
 pub fn findings(view: &View<'_>) -> Vec<Finding> {
     let mut members = view.members(|layer| layer == Layer::Arena);
     members.retain(|member| !view.job.lines.get(member.stack).is_import);
-    let mut arenas = view.bundle(members);
+    let mut arenas = view.at_full_speed(members);
     // An arena that empties is given back whoever mapped it, so only their sum has a meaningful floor.
-    let lows = |period: &[u64]| {
-        arenas.history(period).iter().map(|(bytes, _)| *bytes).min().unwrap_or(0) as f64
-    };
-    let ends: Vec<_> = view.bounds().windows(2).map(lows).collect();
-    arenas.floors.iter_mut().zip(ends).for_each(|(floor, end)| *floor = end.max(*floor));
+    let sums = arenas.history(view.bounds());
+    let ends = sums.windows(2).map(|ends| ends[0].0.min(ends[1].0) as f64);
+    let known = arenas.floors.iter_mut().zip(ends).filter(|(floor, _)| floor.is_finite());
+    known.for_each(|(floor, end)| *floor = end);
     let shape = view.judge(&arenas.floors, 1, 0.0, view.host_bytes());
-    let per_second = match shape {
-        Shape::Growing { slope, .. } => view.periods.rate(slope).per_second,
-        Shape::TooShort | Shape::Flat => return Vec::new(),
-        _ => arenas.rise() / (view.periods.seconds_each * view.periods.count() as f64),
-    };
+    let Some(per_second) = view.pace(&arenas, shape) else { return Vec::new() };
     let owners = owners(view, Layer::Objects, &arenas.seats(), per_second);
     if owners.is_empty() {
         return Vec::from_iter(guess(view, &arenas, shape));
     }
-    let finding = |owner: crate::analysis::owners::Owner| {
+    let finding = |owner: Owner| {
         let mut finding = Finding::of(view, &arenas, shape, owner.share)?;
         view.blame(&mut finding.row, Some(owner.stack));
         finding.move_to(view, owner.seats);

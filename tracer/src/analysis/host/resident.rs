@@ -25,7 +25,8 @@ pub fn drop_unreal(view: &View<'_>, findings: &mut Vec<Finding>) {
     findings.sort_by_key(order);
     let fall = |from: usize, to: usize| {
         let at = |period: usize| remainder.get(period).or(remainder.last()).copied().unwrap_or(0.0);
-        at(from) - at(to)
+        // A floor shows a change a period late, so one in the first may be from before it began.
+        (if from == 0 { 0.0 } else { at(from) }) - at(to)
     };
     findings.retain(|finding| match finding.shape {
         _ if finding.is_verified => true,
@@ -119,7 +120,7 @@ pub struct Growth {
 pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
     let of = |is_wanted: &dyn Fn(&Finding) -> bool| -> f64 {
         let host = findings.iter().filter(|finding| finding.row.memory == Memory::Host);
-        host.filter(|finding| is_wanted(finding)).map(|finding| finding.slope).sum()
+        host.filter(|finding| is_wanted(finding)).map(|finding| finding.slope + finding.slack).sum()
     };
     let (named, unnamed) =
         (of(&|f| f.row.measured != UNTRACED), of(&|f| f.row.measured == UNTRACED));

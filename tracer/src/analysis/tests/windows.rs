@@ -30,13 +30,15 @@ fn pages_give_the_rate_and_windows_the_line() {
     let mut story = Story::new();
     story.epochs(40, |story, tick| {
         if let Some(open_for) = in_window(story, Probes::Heap, tick) {
-            story.level(Layer::Heap, "keep", open_for * MIB / 3);
+            story.level(Layer::Heap, "keep", open_for * MIB / 2);
             story.level(Layer::Heap, "load", noise(tick / 3, 50) * MIB);
         }
         story.level(HEAP_PAGES, "load", tick * MIB);
         story.resident(tick * MIB);
     });
-    assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 10 * MIB);
+    // Half of the pages are slack. The line's rate leaves it out, and the job's does not.
+    assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 5 * MIB);
+    assert_near(story.analysis.snapshot().host.rate.per_epoch, 10 * MIB);
 }
 
 #[test]
