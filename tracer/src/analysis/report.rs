@@ -6,6 +6,7 @@ use super::{
     bundle::{Bundle, Member},
     finding::Finding,
     gauge::gauge,
+    gpu,
     headline::headline,
     host,
     job::Job,
@@ -28,9 +29,10 @@ pub fn snapshot(job: &Job) -> Snapshot {
     let view = View::new(job, &periods, settled);
     let findings = verdicts::findings(&view);
     let growth = host::growth(&view, &findings);
+    let unjudged = gpu::too_early(&view);
     let outlook = match findings.iter().any(|finding| finding.alarm) {
         true => Outlook::Growing,
-        false if periods.count() < MIN_PERIODS => Outlook::TooEarly,
+        false if periods.count() < MIN_PERIODS || unjudged.is_some() => Outlook::TooEarly,
         false
             if findings
                 .iter()
@@ -60,7 +62,7 @@ pub fn snapshot(job: &Job) -> Snapshot {
         books: books(job, settled, growth.explained),
         gpu_failures: job.gpu_failures.reports(),
         tracing: tracing(job),
-        notes: job.notes.clone(),
+        notes: job.notes.iter().cloned().chain(unjudged).collect(),
         settled_at: settled,
     };
     let steady = steady_rows(&view, &snapshot.rows);

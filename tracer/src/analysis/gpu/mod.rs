@@ -4,7 +4,7 @@ mod devices;
 mod failures;
 mod pools;
 
-pub use self::{devices::Devices, failures::Failures};
+pub use self::{devices::Devices, failures::Failures, pools::too_early};
 use super::{blocks, finding::Finding, view::View};
 use crate::model::{Layer, Probes};
 

@@ -2,15 +2,16 @@
 
 use crate::{
     analysis::{
-        bundle::{Member, known, rise},
+        bundle::{Bundle, Member, known, rise},
         finding::Finding,
+        lines::Line,
         owners::owners,
         seat::PoolSeries,
-        series::add,
-        trend::{self, Shape},
+        series::{Point, Series, add},
+        trend::{self, MIN_PERIODS, Shape},
         view::View,
     },
-    model::{Confidence, Device, Kind, Layer, Memory, Probes, StackId, units::size},
+    model::{Confidence, Device, Kind, Layer, Memory, Nanos, Probes, StackId, units::size},
 };
 
 /// A pool is mostly idle when its usual peak is under this share of it.
@@ -31,9 +32,8 @@ pub fn is_a_pools(view: &View<'_>, member: &Member<'_>) -> bool {
             || frame.function.contains("Allocator")
     });
     // Where names do not say, the pool's total does: it has grown by all that the driver has.
-    let gained = |series: &crate::analysis::series::Series| {
-        series.at(view.settled).bytes - series.at(view.periods.start(0)).bytes
-    };
+    let gained =
+        |series: &Series| series.at(view.settled).bytes - series.at(view.periods.start(0)).bytes;
     let driver = seat.tracks.iter().filter(|((layer, _), _)| *layer == member.layer);
     let driver: i64 = driver.map(|(_, track)| gained(&track.series)).sum();
     is_named
@@ -41,18 +41,49 @@ pub fn is_a_pools(view: &View<'_>, member: &Member<'_>) -> bool {
 }
 
 /// The least and the most in use in each period in which the pool was seen.
-fn in_use(view: &View<'_>, pool: &PoolSeries) -> (Vec<f64>, Vec<f64>) {
-    let extremes = |(_, points): (i64, &[crate::analysis::series::Point])| {
+fn in_use(view: &View<'_>, seat: usize, pool: &PoolSeries) -> (Vec<f64>, Vec<f64>) {
+    let extremes = |((_, points), span): ((i64, &[Point]), &[Nanos])| {
+        // While the probes are on, no news means no change.
+        let unchanged = || {
+            let window = view.job.seats[seat].window_at(Probes::Tensors, span[0])?;
+            let last =
+                pool.allocated.until(span[0]).last().filter(|last| last.at >= window.from)?;
+            window.to.is_none_or(|to| to >= span[1]).then_some((last.bytes, last.bytes))
+        };
         let (low, high) = (points.iter().map(|p| p.low).min(), points.iter().map(|p| p.high).max());
-        (low.map_or(f64::NAN, |low| low as f64), high.map_or(f64::NAN, |high| high as f64))
+        low.zip(high)
+            .or_else(unchanged)
+            .map_or((f64::NAN, f64::NAN), |(low, high)| (low as f64, high as f64))
     };
-    pool.allocated.stretches(view.bounds()).map(extremes).unzip()
+    pool.allocated.stretches(view.bounds()).zip(view.bounds().windows(2)).map(extremes).unzip()
+}
+
+fn is_gapped(view: &View<'_>, seat: usize) -> bool {
+    view.job.seats[seat].unbroken(Probes::Tensors, view.settled).is_none()
+}
+
+fn is_hardly_seen(view: &View<'_>, seat: usize, pool: &PoolSeries) -> bool {
+    is_gapped(view, seat) && known(&in_use(view, seat, pool).0).len() < MIN_PERIODS
+}
+
+/// What to tell the user while a pool has been probed too little to say whether it hides a leak.
+pub fn too_early(view: &View<'_>) -> Option<String> {
+    let is_unjudged = |(seat, _, pool): (usize, Device, &PoolSeries)| {
+        pool.reserved.at(view.settled).bytes > 0 && is_hardly_seen(view, seat, pool)
+    };
+    each_pool(view).any(is_unjudged).then(|| {
+        "Tensors have been probed for too short a time to tell whether they grow. Trace for longer, \
+         or with `--heap always`."
+            .to_owned()
+    })
 }
 
 /// Whether the framework's own total bears a finding out. If not, the line has only replaced
 /// tensors from before the trace.
 pub fn confirm(view: &View<'_>, finding: &mut Finding) -> bool {
-    let pool = |(seat, _): &(usize, f64)| view.job.seats[*seat].pools.get(&finding.row.device);
+    let pool = |(seat, _): &(usize, f64)| {
+        Some((*seat, view.job.seats[*seat].pools.get(&finding.row.device)?))
+    };
     let pools: Vec<_> = finding.seats.iter().filter_map(pool).collect();
     if finding.is_verified {
         return true;
@@ -63,7 +94,7 @@ pub fn confirm(view: &View<'_>, finding: &mut Finding) -> bool {
         return true;
     }
     let mut floors = vec![0.0; view.periods.count()];
-    pools.into_iter().for_each(|pool| add(&mut floors, in_use(view, pool).0));
+    pools.into_iter().for_each(|(seat, pool)| add(&mut floors, in_use(view, seat, pool).0));
     match finding.shape {
         Shape::Growing { slope, since, .. } => trend::slope_range(&floors[since..]).1 > slope / 2.0,
         _ => rise(&floors) > finding.rise / 3.0,
@@ -79,10 +110,8 @@ fn each_pool<'a>(view: &View<'a>) -> impl Iterator<Item = (usize, Device, &'a Po
 /// Where the tensor probes did not stay on: the total says how much, and windows say who.
 pub fn gapped(view: &View<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let is_gapped =
-        |seat: usize| view.job.seats[seat].unbroken(Probes::Tensors, view.settled).is_none();
-    for (seat, device, pool) in each_pool(view).filter(|(seat, ..)| is_gapped(*seat)) {
-        let floors = in_use(view, pool).0;
+    for (seat, device, pool) in each_pool(view).filter(|(seat, ..)| is_gapped(view, *seat)) {
+        let floors = in_use(view, seat, pool).0;
         let shape = view.judge(&floors, 1, 0.0, pool.reserved.at(view.settled).bytes as f64);
         let Shape::Growing { slope, .. } = shape else { continue };
         let layer = Layer::Tensor(device);
@@ -115,23 +144,30 @@ fn extender(view: &View<'_>, seat: usize, device: Device) -> Option<StackId> {
         view.bundle(Member::all_in((seat, &view.job.seats[seat]), 0, is_wanted).collect())
     };
     let driver = sites(&|layer| [Layer::Driver(device), Layer::Driver(None)].contains(&layer));
-    let lines = driver.by_line(&view.job.lines).into_values().filter(|line| line.rise() > 0.0);
-    let spike = |member: &&Member<'_>| {
-        let points = member.track.series.until(view.settled);
-        points.iter().map(|point| point.high).max().unwrap_or(0)
-            - points.last().map_or(0, |point| point.low)
+    let driver = driver.by_line(&view.job.lines);
+    let tensors = sites(&|layer| layer == Layer::Tensor(device));
+    let by_rise = || {
+        let risen = driver.values().filter(|line| line.rise() > 0.0);
+        risen.max_by(|a, b| a.rise().total_cmp(&b.rise()))?.heaviest()
     };
-    let by_driver =
-        lines.max_by(|a, b| a.rise().total_cmp(&b.rise())).and_then(|line| line.heaviest());
-    by_driver.or_else(|| {
-        let tensors = sites(&|layer| layer == Layer::Tensor(device));
-        tensors
-            .members
-            .iter()
-            .filter(|member| spike(member) > 0)
-            .max_by_key(spike)
-            .map(|member| member.stack)
-    })
+    // A pool that was filled at once: the line that took most and has not kept it.
+    let by_spare = || {
+        let kept = tensors.by_line(&view.job.lines);
+        let spare = |(line, blocks): &(&Line, &Bundle<'_>)| {
+            blocks.live(view.settled).0
+                - kept.get(*line).map_or(0, |kept| kept.live(view.settled).0)
+        };
+        driver.iter().filter(|line| spare(line) > 0).max_by_key(spare)?.1.heaviest()
+    };
+    let by_spike = || {
+        let spike = |member: &&Member<'_>| {
+            let points = member.track.series.until(view.settled);
+            points.iter().map(|point| point.high).max().unwrap_or(0)
+                - points.last().map_or(0, |point| point.low)
+        };
+        Some(tensors.members.iter().filter(|member| spike(member) > 0).max_by_key(spike)?.stack)
+    };
+    by_rise().or_else(by_spare).or_else(by_spike)
 }
 
 /// Pools that have grown, or sit idle, with no leak in them.
@@ -141,7 +177,7 @@ pub fn findings(view: &View<'_>, tensors: &[Finding]) -> Vec<Finding> {
             other.row.device == device && other.seats.iter().any(|(s, _)| *s == seat)
         };
         let kept: f64 = tensors.iter().filter(is_here).map(|other| other.rise).sum();
-        let peaks = in_use(view, pool).1;
+        let peaks = known(&in_use(view, seat, pool).1);
         let mut sizes: Vec<_> = pool.reserved.floors(view.bounds()).collect();
         // It reads as nothing until it is first seen.
         sizes.iter_mut().take_while(|size| **size == 0.0).for_each(|size| *size = f64::NAN);
@@ -184,5 +220,8 @@ pub fn findings(view: &View<'_>, tensors: &[Finding]) -> Vec<Finding> {
         }
         Some(finding)
     };
-    each_pool(view).filter_map(finding).collect()
+    each_pool(view)
+        .filter(|(seat, _, pool)| !is_hardly_seen(view, *seat, pool))
+        .filter_map(finding)
+        .collect()
 }

@@ -1,5 +1,6 @@
 //! Made-up jobs, told as events, and what the analysis says of them.
 
+mod gpu;
 mod growth;
 mod history;
 mod pages;
