@@ -169,6 +169,7 @@ pub fn snapshot() -> Snapshot {
         allocated_bytes: None,
     };
     Snapshot {
+        trace: TraceInfo { sample_bytes: 32 << 10, ..TraceInfo::default() },
         seconds: 2400.0,
         outlook: Outlook::Growing,
         headline: "train.py:88 log_metrics leaks 380 MiB an epoch.".to_owned(),
