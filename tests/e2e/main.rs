@@ -7,6 +7,7 @@ pub mod support;
 mod containers;
 mod epochs;
 mod gpu;
+mod command;
 mod harness;
 mod native;
 mod python;

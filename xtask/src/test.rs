@@ -13,11 +13,13 @@ const APT: &[&str] = &[
     "binutils",
     "g++",
     "gcc",
+    "libcap2-bin",
     "libjemalloc2",
     "libmimalloc-dev",
     "libtcmalloc-minimal4",
     "nodejs",
     "python3",
+    "sudo",
 ];
 
 pub const PYPI: &[&str] = &["numpy", "torch==2.16.0", "tqdm"];

@@ -3,6 +3,8 @@
 use std::{
     future::poll_fn,
     io,
+    mem::MaybeUninit,
+    os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     task::Poll,
     time::Duration,
@@ -29,7 +31,7 @@ impl Signals {
         // A limit on file sizes is then an error from `write`, like a full disk.
         drop(listen(Signal::XFSZ)?);
         let ignored = Process::myself().and_then(|us| us.status()).map_or(0, |us| us.sigign);
-        let under_nohup = ignored & (1 << (Signal::HUP.as_raw() - 1)) != 0;
+        let under_nohup = ignored & bit(Signal::HUP) != 0;
         let heard = HEARD.into_iter().filter(|signal| !(under_nohup && *signal == Signal::HUP));
         heard.map(listen).collect::<io::Result<_>>().map(Self)
     }
@@ -57,16 +59,21 @@ impl Signals {
                     }
                 };
                 let _ = tokio::time::timeout(BROADCAST, more).await;
-                let was_broadcast = witness.was_hit() && getpgid(Some(job)) == Ok(getpgrp());
-                for signal in signals.into_iter().filter(|_| !was_broadcast) {
-                    let _ = kill_process(job, signal);
-                }
+                let broadcast = std::mem::replace(&mut witness, Witness::new()).signals();
+                let is_beside_us = getpgid(Some(job)) == Ok(getpgrp());
+                signals.retain(|signal| !is_beside_us || broadcast & bit(*signal) == 0);
+                signals.into_iter().for_each(|signal| _ = kill_process(job, signal));
             }
         });
     }
 }
 
-/// An idle process beside the job, which dies of any signal that is sent to all of us.
+/// A signal's place in the sets that `/proc` shows.
+fn bit(signal: Signal) -> u64 {
+    1 << (signal.as_raw() - 1)
+}
+
+/// An idle process beside the job, which keeps pending every signal that is sent to all of us.
 ///
 /// Ctrl-C, `timeout` and Slurm signal the job as well as memcreep. Passing that on would interrupt
 /// the job's own handler as it saves a checkpoint, and nothing in a signal says who else got it.
@@ -77,20 +84,23 @@ impl Witness {
         // It ends when memcreep does, since its input then closes.
         let mut cat = Command::new("/bin/cat");
         cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the set is filled before it is read, and both calls are safe after a fork.
+        unsafe {
+            cat.pre_exec(|| {
+                let mut all = MaybeUninit::uninit();
+                libc::sigfillset(all.as_mut_ptr());
+                libc::sigprocmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+                Ok(())
+            })
+        };
         Self(cat.spawn().ok())
     }
 
-    /// Whether it has been signalled since the last call.
-    fn was_hit(&mut self) -> bool {
-        let Some(cat) = &mut self.0 else { return false };
-        // On a busy machine it may not yet have run to die.
+    /// The set that it has been sent.
+    fn signals(self) -> u64 {
+        let Some(mut cat) = self.0 else { return 0 };
         let status = Process::new(cat.id().cast_signed()).and_then(|cat| cat.status());
-        let is_doomed = status.is_ok_and(|status| status.shdpnd | status.sigpnd != 0);
-        let was_hit = is_doomed || cat.try_wait().is_ok_and(|status| status.is_some());
-        if was_hit {
-            let _ = cat.kill().and_then(|()| cat.wait());
-            *self = Self::new();
-        }
-        was_hit
+        let _ = cat.kill().and_then(|()| cat.wait());
+        status.map_or(0, |status| status.shdpnd)
     }
 }
