@@ -13,6 +13,7 @@ const APT: &[&str] = &[
     "binutils",
     "g++",
     "gcc",
+    "iproute2",
     "libcap2-bin",
     "libjemalloc2",
     "libmimalloc-dev",
@@ -21,6 +22,10 @@ const APT: &[&str] = &[
     "python3",
     "sudo",
 ];
+
+/// Folders, each with packages that would start a service if they were installed.
+const SERVERS: &[(&str, &[&str])] =
+    &[("prometheus", &["prometheus"]), ("slurm", &["slurmctld", "slurmd", "slurm-client"])];
 
 pub const PYPI: &[&str] = &["numpy", "torch==2.16.0", "tqdm"];
 
@@ -53,6 +58,9 @@ pub fn cargo_test() -> Result<Command> {
 
 pub fn fetch() -> Result<()> {
     tools::apt(APT)?;
+    for (name, packages) in SERVERS {
+        tools::unpacked(name, packages)?;
+    }
     tools::venv(PYPI)?;
     if let Err(error) = tools::conda_installer() {
         eprintln!("some tests will be skipped: {error}");

@@ -45,6 +45,25 @@ fn apt_update() -> Result<()> {
     Ok(())
 }
 
+/// Unpacks the `/usr` of Debian packages, and of those they need that are not installed, as `name`.
+pub fn unpacked(name: &str, packages: &[&str]) -> Result<()> {
+    let prefix = folder()?.join(name);
+    if prefix.exists() {
+        return Ok(());
+    }
+    eprintln!("fetching {packages:?}");
+    apt_update()?;
+    let simulate = ["install", "--simulate", "--reinstall", "--no-install-recommends"];
+    let plan = output(command("apt-get").args(simulate).args(packages))?;
+    let wanted = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let scratch = tempfile::tempdir_in(folder()?)?;
+    output(command("apt-get").arg("download").args(wanted).current_dir(&scratch))?;
+    for archive in entries(scratch.path(), "") {
+        run(command("dpkg-deb").arg("--extract").arg(archive).arg(scratch.path().join("files")))?;
+    }
+    Ok(fs::rename(scratch.path().join("files/usr"), prefix)?)
+}
+
 /// The files of the kernel packages behind a Debian meta-package, unpacked but not installed.
 pub fn kernel_files(meta_package: &str) -> Result<PathBuf> {
     let unpacked = folder()?.join(meta_package);

@@ -6,6 +6,7 @@ mod listen;
 mod recording;
 mod run;
 mod screen;
+mod slurm;
 mod terminal;
 mod users;
 

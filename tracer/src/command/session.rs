@@ -121,7 +121,10 @@ impl Session {
         let (sender, events) = mpsc::sync_channel(EVENTS_QUEUED);
         let options = args.options(pid, upcoming);
         let capture = match reach {
-            Reach::Probes => capture::start(options, sender)?,
+            Reach::Probes => {
+                let _spinner = console::progress("loading the probes", None);
+                capture::start(options, sender)?
+            }
             Reach::Totals(lack) => {
                 console::say(format!("recording totals only: {}", Unmet::Capability(lack)));
                 polling::start(options, sender)?

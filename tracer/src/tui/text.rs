@@ -43,6 +43,19 @@ pub fn clip(text: &str, cells: usize) -> String {
     text
 }
 
+/// A command line in at most `cells`. The folders of its paths give way before its end does.
+pub fn command(line: &str, cells: usize) -> String {
+    let line = clean(line);
+    if width(&line) <= cells {
+        return line;
+    }
+    let words = line.split(' ').map(|word| match word.starts_with(['/', '.']) {
+        true => word.rsplit('/').find(|name| !name.is_empty()).unwrap_or(word),
+        false => word,
+    });
+    clip(&words.collect::<Vec<_>>().join(" "), cells)
+}
+
 /// Clean text of exactly `cells`.
 pub fn pad(text: &str, cells: usize) -> String {
     let text = clip(text, cells);
@@ -199,6 +212,14 @@ mod tests {
         assert_eq!(pad("訓練", 4), "訓練");
         assert_eq!(clip("e\u{301}e\u{301}e\u{301}", 2), "e\u{301}…");
         assert_eq!(clip("ab", 0), "");
+    }
+
+    #[test]
+    fn a_long_command_loses_its_folders_first() {
+        let line = "/opt/env/bin/python ./jobs/train.py --data a/b";
+        assert_eq!(command(line, 80), line);
+        assert_eq!(command(line, 30), "python train.py --data a/b");
+        assert_eq!(command(line, 16), "python train.py…");
     }
 
     #[test]

@@ -127,7 +127,7 @@ pub fn gpu_layers(page: &mut Page, snapshot: &Snapshot) {
 
 pub fn tracing(page: &mut Page, snapshot: &Snapshot) {
     let tracing = &snapshot.tracing;
-    if snapshot.seconds > 0.0 {
+    if snapshot.seconds > 0.0 && snapshot.trace.has_probes() {
         let mut heap = format!("traced for {} of the time", percent(tracing.heap_share));
         if tracing.heap_mode == HeapMode::Off && tracing.heap_share == 0.0 {
             heap = "not traced (--heap off)".to_owned();

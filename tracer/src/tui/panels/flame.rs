@@ -22,10 +22,12 @@ pub fn draw(mut pane: Pane, app: &mut App) {
         (!app.filter.is_empty()).then(|| format!("/{}", text::clip(&app.filter, 12))),
     ];
     let remarks: String = remarks.into_iter().flatten().map(|remark| remark + "  ").collect();
+    let heading = format!("Live {} memory  ", text::memory(memory));
+    let room = pane.width().saturating_sub(heading.len() + text::width(&remarks));
     pane.line(vec![
-        Span::styled(format!("Live {} memory  ", text::memory(memory)), theme::STRONG),
+        Span::styled(heading, theme::STRONG),
         Span::styled(remarks, theme::NOTICE),
-        Span::raw(text::clean(&graph.profile.title)),
+        Span::raw(text::command(&graph.profile.title, room)),
     ]);
     if graph.tree.nodes[ROOT].bytes == 0 {
         return pane.line("Nothing traced is live here. Press g for another kind of memory.");

@@ -9,6 +9,9 @@ use crate::tui::keys::{self, Action, BINDINGS};
 use crate::tui::scroll::Move;
 use crate::tui::text;
 
+const NEED_A_LIVE_TRACE: [&str; 2] = ["mark", "heap"];
+const FIRST_TO_GO: [&str; 4] = ["heap", "pause", "fold", "sort"];
+
 pub fn draw(pane: &mut Pane, app: &App) {
     if pane.height() < 3 {
         return;
@@ -41,8 +44,10 @@ fn hints(app: &App, width: usize) -> Vec<Span<'static>> {
     }
     hints.extend([hint(Action::Help, "help"), hint(Action::Quit, "quit")]);
     let cells = |&(key, word): &(&str, &str)| text::width(key) + word.len() + 3;
+    hints.retain(|(_, word)| app.live || !NEED_A_LIVE_TRACE.contains(word));
     while hints.len() > 2 && hints.iter().map(cells).sum::<usize>() > width + 2 {
-        hints.remove(hints.len() - 3);
+        let place = |minor: &&str| hints.iter().position(|(_, word)| word == minor);
+        hints.remove(FIRST_TO_GO.iter().find_map(place).unwrap_or(hints.len() - 3));
     }
     let spans = hints.into_iter().flat_map(|(key, word)| {
         let word = Span::styled(format!(" {word}"), theme::FAINT);

@@ -47,8 +47,12 @@ fn draw_job(mut pane: Pane, snapshot: &Snapshot) {
     }
     let heap =
         if wide { format!("heap {mode}, traced {share}") } else { format!("heap {mode} {share}") };
-    add(heap, theme::PLAIN);
-    add(format!("cost {}", text::percent(tracing.cost)), theme::PLAIN);
+    if snapshot.trace.has_probes() {
+        add(heap, theme::PLAIN);
+        add(format!("cost {}", text::percent(tracing.cost)), theme::PLAIN);
+    } else {
+        add("no probes".to_owned(), theme::NOTICE);
+    }
     let damage = if tracing.damaged { ", damaged" } else { "" };
     let (mark, style) =
         if snapshot.is_complete() { ("", theme::PLAIN) } else { ("!", theme::ALARM) };
@@ -64,7 +68,7 @@ fn draw_job(mut pane: Pane, snapshot: &Snapshot) {
             tail += &format!(" +{}", text::count(workers, "worker"));
         }
         let used = job.iter().chain(&figures).map(Span::width).sum::<usize>() + tail.len();
-        let command = text::clip(&root.command, pane.width().saturating_sub(used).max(8));
+        let command = text::command(&root.command, pane.width().saturating_sub(used).max(8));
         job.extend([Span::styled(command, theme::STRONG), Span::raw(tail)]);
     }
     pane.line([job, figures].concat());

@@ -59,7 +59,7 @@ pub fn draw(mut pane: Pane, app: &mut App) {
             text::percent(process.heap_share),
             text::percent(process.cost),
             format!(" {}", process.ending.map_or_else(|| "running".to_owned(), text::ending)),
-            text::clean(&process.command),
+            text::command(&process.command, table.width_of(9)),
         ];
         pane.line(table.row(cells, style));
     }

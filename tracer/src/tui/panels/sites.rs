@@ -26,7 +26,7 @@ pub fn draw(mut pane: Pane, app: &mut App) {
         right("LIVE", 8),
         right("BLOCKS", wide(10)),
         left(if by_epoch { "BY EPOCH" } else { "TREND" }, bars),
-        left("MEASURED", wide(18)),
+        left("MEASURED", wide(20)),
         left("WHERE", 0),
     ];
     let table = Table::new(columns, width).stretch(6, width);
@@ -44,6 +44,9 @@ pub fn draw(mut pane: Pane, app: &mut App) {
 
     if count == 0 {
         let why = match app.filter.is_empty() {
+            true if !snapshot.trace.has_probes() => {
+                "   Lines of code take probes: start memcreep with sudo to see them."
+            }
             true => "   No live allocations seen yet.",
             false => "   No row matches the filter. Esc clears it.",
         };

@@ -40,6 +40,10 @@ impl<const N: usize> Table<N> {
         self
     }
 
+    pub fn width_of(&self, column: usize) -> usize {
+        self.columns[column].width
+    }
+
     pub fn titles(&self) -> Line<'static> {
         self.row(self.columns.each_ref().map(|column| column.title.to_owned()), theme::FAINT)
     }
