@@ -4,6 +4,7 @@
 
 pub mod support;
 
+mod command;
 mod containers;
 mod epochs;
 mod gpu;

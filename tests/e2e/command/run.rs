@@ -59,6 +59,18 @@ fn each_signal_reaches_the_job_once() {
 }
 
 #[test]
+fn under_nohup_a_hangup_ends_neither_the_job_nor_the_trace() {
+    need!(root());
+    let scratch = Scratch::new();
+    scratch.compile("steps.c", "");
+    let mut run = start(&mut shell(&scratch, "exec nohup $MEMCREEP run -- ./steps"));
+    kill_process_group(Pid::from_raw(run.pid().cast_signed()).unwrap(), Signal::HUP).unwrap();
+    output(&mut memcreep(&["mark", &run.pid().to_string()])).success();
+    order(&mut run, "step");
+    run.wait().success();
+}
+
+#[test]
 fn the_job_outlives_the_trace_and_memcreep() {
     need!(root());
     let scratch = Scratch::new();

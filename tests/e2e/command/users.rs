@@ -91,7 +91,14 @@ fn with_no_privilege_the_tree_is_still_charted_and_forecast() {
     for option in ["--heap=always", "--epoch-pattern=epoch", "--sample-bytes=1"] {
         refuses(&mut attach(&[option]), 1, &["takes probes", "CAP_BPF", "sudo"]);
     }
-    let mut trace = Process::spawn(&mut attach(&["--epoch-every", "0.3", "--limit", "4g"]));
+    // The stand-in's board: a PID, and its bytes on each GPU.
+    scratch.compile_as("../gpu/standins/nvml.c", "libnvidia-ml.so.1", "-shared -fPIC");
+    let board = [job.pid().into(), 0, 512_u64 << 20].map(u64::to_ne_bytes).concat();
+    fs::write(scratch.path("board"), board).unwrap();
+    std::os::unix::fs::chown(scratch.path("board"), Some(STRANGER), None).unwrap();
+    let mut trace = attach(&["--epoch-every", "0.3", "--limit", "4g"]);
+    trace.env("LD_LIBRARY_PATH", scratch.folder()).env("STANDIN_BOARD", "board");
+    let mut trace = Process::spawn(&mut trace);
     assert!(trace.expect_error_line("totals only").contains("sudo"));
     trace.expect_error_line("tracing");
     output(as_user(STRANGER, &scratch, &binary).args(["mark", &job.pid().to_string(), "mine"]))
@@ -103,7 +110,8 @@ fn with_no_privilege_the_tree_is_still_charted_and_forecast() {
     let report = recording.report();
     assert!(report.epoch_labels().contains(&"mine"), "{report:#}");
     assert_eq!(report["processes"][1]["command"], "./steps alone");
-    assert!(recording.text().contains("limit 4.0 GiB"));
+    assert_eq!(report["host"]["limit_bytes"], 4_u64 << 30);
+    assert_eq!(report["gpus"][0]["job"]["bytes"], 512 * MIB, "{:#}", report["gpus"]);
 
     let run = ["run", "-o", "b.mcr", "--", "sh", "-c", "sleep 0.3; exit 3"];
     assert_eq!(output(as_user(STRANGER, &scratch, &binary).args(run)).status.code(), Some(3));
@@ -121,7 +129,7 @@ fn the_least_privilege_reaches_ones_own_job_and_no_other() {
     // The scratch folder may be mounted so as to ignore capabilities.
     let holder = |words: &str| {
         let script = format!(
-            "mkdir -p bin; mount -t tmpfs none bin; cp memcreep bin
+            "mkdir -p bin; mount -t tmpfs none bin; cp memcreep bin; install -m4755 steps bin/roots
              PATH=$PATH:/usr/sbin setcap {granted}=ep bin/memcreep
              LD_LIBRARY_PATH=/my/lib exec {} bin/memcreep {words}",
             as_user_words(STRANGER)
@@ -147,4 +155,11 @@ fn the_least_privilege_reaches_ones_own_job_and_no_other() {
         (recording.folded(&[]).bytes(&["main", "leak"]) == MIB).then_some(())
     });
     own.wait().success();
+
+    let mut setuid = start(&mut holder("run -o b.mcr -- sh -c 'bin/roots; :'"));
+    order(&mut setuid, "step");
+    let recording = Recording { path: scratch.path("b.mcr") };
+    wait_until("a note", || recording.text().contains("ran as another user").then_some(()));
+    assert_eq!(recording.folded(&[]).bytes(&["leak"]), 0);
+    setuid.wait().success();
 }

@@ -37,7 +37,7 @@ impl Pump {
             kind::FORKED => self.fork(record.pid, first as u32, second != 0, record.time),
             kind::EXECUTED => self.exec(record.pid, first != 0, at),
             kind::EXITED => self.exit(record.pid, ending(first as i32, second != 0), at),
-            kind::OUTPUT => {
+            kind::OUTPUT if self.is_ours(record.pid) => {
                 let text = rest.get(..second as usize).unwrap_or_default();
                 let lines = self.epochs.as_mut();
                 match lines.map(|lines| lines.write(record.pid, first as u8, text, third != 0)) {
@@ -53,6 +53,10 @@ impl Pump {
                 None => self.tracer.ignore(record),
             },
         }
+    }
+
+    fn is_ours(&self, pid: u32) -> bool {
+        self.tracees.contains_key(&pid) || self.borrowers.contains_key(&pid)
     }
 }
 

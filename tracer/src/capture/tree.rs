@@ -141,6 +141,16 @@ impl Pump {
     pub fn exec(&mut self, pid: u32, by_main_thread: bool, now: Nanos) {
         let old = self.retire(pid, Ending::Exec, now);
         let parent = old.as_ref().map(|old| old.info.parent).or(self.borrowers.remove(&pid));
+        if process::check_owner(pid).is_err() {
+            // It has run a setuid program, and is no longer our user's to look at.
+            self.tracer.kernel.remove_member(pid);
+            self.tracer.kernel.stop_counting(pid);
+            self.tracer
+                .closing
+                .extend(old.into_iter().flat_map(|mut old| old.windows.release_all()));
+            self.tracer.outbox.note("A program that ran as another user was not traced.".into());
+            return self.post_job();
+        }
         let parent = parent.or_else(|| process::parent(pid)).unwrap_or(0);
         let mut tracee = self.tracer.new_tracee(pid, parent, now);
         if let Some(mut old) = old {

@@ -11,9 +11,9 @@ pub async fn attach(Attach { pid, trace }: Attach) -> Result<ExitCode> {
     let pid = process::resolve(pid)?;
     let clearance = trace.check().await?;
     process::check_owner(pid)?;
-    let mut signals = Signals::listen()?;
+    let stop = Signals::listen()?.first();
     let session = Session::start(&trace, clearance, trace.create_recording(pid)?, pid, None)?;
-    let outcome = session.watch(signals.next()).await;
+    let outcome = session.watch(stop).await;
     let printed = console::print(|out| text::write(&outcome.snapshot, out));
     outcome.conclude().await.and(printed).map(|()| ExitCode::SUCCESS)
 }

@@ -2,7 +2,6 @@
 //! trace touches it or changes its exit status.
 
 use std::{
-    fs::File,
     io::{self, Write},
     os::unix::fs::FileExt,
     process::ExitCode,
@@ -21,6 +20,9 @@ use super::{
 };
 use crate::{export::text, target::process};
 
+/// No terminal scrolls back through a week of progress bars.
+const LONGEST_REPLAY: u64 = 1 << 20;
+
 pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
     process::check_proc()?;
     let clearance = trace.check().await?;
@@ -38,7 +40,7 @@ pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
     log.iter_mut().for_each(NewFile::keep);
 
     let outcome = session.watch(status.wait()).await;
-    let mut replay = log.as_ref().map(|log| Replay { log: &log.file, shown: 0 });
+    let mut replay = log.as_ref().map(|log| Replay { log, shown: 0 });
     replay.iter_mut().for_each(Replay::catch_up);
     // Standard output is the job's.
     let _ = text::write(&outcome.snapshot, &mut io::stderr());
@@ -51,7 +53,7 @@ pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
 
 /// Shows what the job printed while the screen was up.
 struct Replay<'a> {
-    log: &'a File,
+    log: &'a NewFile,
     shown: u64,
 }
 
@@ -59,9 +61,13 @@ impl Replay<'_> {
     fn catch_up(&mut self) {
         let (mut piece, mut out) = (vec![0; 64 << 10], io::stdout());
         // A job can print faster than a terminal shows it, so this stops at the present end.
-        let end = self.log.metadata().map_or(0, |log| log.len());
+        let end = self.log.file.metadata().map_or(0, |log| log.len());
+        if self.shown == 0 && end > LONGEST_REPLAY {
+            console::say(format!("the job's earlier output is in {}", self.log.path.display()));
+            self.shown = end - LONGEST_REPLAY;
+        }
         while self.shown < end
-            && let Ok(length @ 1..) = self.log.read_at(&mut piece, self.shown)
+            && let Ok(length @ 1..) = self.log.file.read_at(&mut piece, self.shown)
         {
             self.shown += length as u64;
             let _ = out.write_all(&piece[..length]).and_then(|()| out.flush());

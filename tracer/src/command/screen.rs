@@ -70,14 +70,17 @@ pub async fn show(
     screen.await?.context("cannot use the terminal; add --no-tui, or use `memcreep report`")
 }
 
-/// Writes a flame graph beside the recording, and returns what to tell the user.
+/// Writes a flame graph beside the recording, or else here, and returns what to tell the user.
 fn export(profile: &Profile, stem: &Path) -> Result<String> {
     let suffix = match profile.memory {
         Memory::Host => "",
         Memory::Gpu => "-gpu",
         Memory::Pinned => "-pinned",
     };
-    let mut new = NewFile::create_unused(&files::with_suffix(stem, suffix), "svg")?;
+    let beside = files::with_suffix(stem, suffix);
+    let here = Path::new(beside.file_name().unwrap_or_default());
+    let create = |stem| NewFile::create_unused(stem, "svg");
+    let mut new = create(&beside).or_else(|_| create(here))?;
     svg::write(profile, &mut new.file).map_err(|error| files::cannot_write(&new.path, &error))?;
     new.keep();
     Ok(format!("Wrote {}", new.path.display()))

@@ -99,6 +99,7 @@ pub struct Session {
 /// A trace that has ended, although its probes may still be on their way out.
 pub struct Outcome {
     pub snapshot: Arc<Snapshot>,
+    had_screen: bool,
     recording: PathBuf,
     result: Result<()>,
     capture: Capture,
@@ -164,18 +165,24 @@ impl Session {
             Ok(())
         };
         let _ = commands.send(Command::Stop);
+        let _spinner = console::progress("naming the last stacks", None);
         self.servers.shutdown().await;
         let recorded = self.recorder.await.unwrap_or_else(|panic| Err(panic.into()));
         self.analyst.finished().await;
         let recorded = recorded.map_err(|error| files::cannot_write(&recording, &error));
         let result = recorded.context("tracing stopped, and the job is unharmed").and(shown);
-        Outcome { snapshot: self.analyst.latest(), recording, result, capture: self.capture }
+        let (snapshot, had_screen) = (self.analyst.latest(), self.has_screen);
+        Outcome { snapshot, had_screen, recording, result, capture: self.capture }
     }
 }
 
 impl Outcome {
     /// Says where the recording is, and returns once the probes are out.
     pub async fn conclude(self) -> Result<()> {
+        if self.had_screen {
+            // The top of the report has scrolled away.
+            console::say(&self.snapshot.headline);
+        }
         if self.result.is_ok() {
             let path = self.recording.display();
             console::say(format!("recorded in {path}; open it with `memcreep view {path}`"));

@@ -7,12 +7,15 @@ use std::{
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     task::Poll,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use procfs::process::Process;
 use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
-use tokio::signal::unix::{self, SignalKind};
+use tokio::{
+    signal::unix::{self, SignalKind},
+    sync::oneshot,
+};
 
 const HEARD: [Signal; 6] =
     [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
@@ -36,7 +39,7 @@ impl Signals {
         heard.map(listen).collect::<io::Result<_>>().map(Self)
     }
 
-    pub async fn next(&mut self) -> Signal {
+    async fn next(&mut self) -> Signal {
         poll_fn(|context| {
             let mut streams = self.0.iter_mut();
             let ready = streams.find_map(|(signal, stream)| {
@@ -45,6 +48,19 @@ impl Signals {
             ready.map_or(Poll::Pending, Poll::Ready)
         })
         .await
+    }
+
+    /// Resolves at the first signal. A Ctrl-C well after that ends memcreep at once.
+    pub fn first(mut self) -> impl Future {
+        let (heard, first) = oneshot::channel();
+        tokio::spawn(async move {
+            let _ = heard.send(self.next().await);
+            // `timeout` and sudo can deliver one signal twice.
+            let calm_until = Instant::now() + Duration::from_secs(1);
+            while self.next().await != Signal::INT || Instant::now() < calm_until {}
+            std::process::exit(128 + Signal::INT.as_raw());
+        });
+        first
     }
 
     /// Sees to it that `job` gets each of our signals once.

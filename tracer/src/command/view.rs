@@ -13,10 +13,10 @@ pub async fn view(Recordings { files }: Recordings) -> Result<ExitCode> {
     let (analyst, feed) = Analyst::start(analysis, screen::PACE)?;
     let fed = analyst.clone();
     let follower = spawn_blocking(move || replay::follow(reader, &fed, &feed));
-    let (mut signals, mut read) = (Signals::listen()?, Ok(()));
+    let (stop, mut read) = (Signals::listen()?.first(), Ok(()));
     let end = async {
         tokio::select! {
-            _ = signals.next() => {}
+            _ = stop => {}
             Ok(Err(error)) = follower => read = Err(error),
         }
     };

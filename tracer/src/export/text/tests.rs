@@ -20,6 +20,7 @@ fn a_healthy_job_has_no_empty_sections() {
         headline: "No growth in 2 epochs.".into(),
         outlook: Outlook::Healthy,
         status: Status::Ended(Ending::Exited(0)),
+        trace: TraceInfo { sample_bytes: full.trace.sample_bytes, ..TraceInfo::default() },
         seconds: full.seconds,
         epochs: full.epochs,
         processes: full.processes[..1].to_vec(),
