@@ -8,7 +8,6 @@ mod command;
 mod containers;
 mod epochs;
 mod gpu;
-mod command;
 mod harness;
 mod native;
 mod python;

@@ -158,6 +158,14 @@ fn a_program_that_cannot_start_leaves_no_recording() {
 }
 
 #[test]
+fn the_doctor_says_how_to_get_names_for_generated_code() {
+    let scratch = Scratch::new();
+    let job = start(&mut Command::new(scratch.compile_as("steps.c", "node", "")));
+    let doctor = output(&mut memcreep(&["doctor", &job.pid().to_string()])).stdout;
+    assert!(doctor.contains("--perf-basic-prof") && !doctor.contains("jcmd"), "{doctor}");
+}
+
+#[test]
 fn packagers_get_man_pages_and_completions() {
     let scratch = Scratch::new();
     output(memcreep(&["generate"]).arg(scratch.folder())).success();

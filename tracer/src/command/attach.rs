@@ -14,6 +14,7 @@ pub async fn attach(Attach { pid, trace }: Attach) -> Result<ExitCode> {
     let stop = Signals::listen()?.first();
     let session = Session::start(&trace, clearance, trace.create_recording(pid)?, pid, None)?;
     let outcome = session.watch(stop).await;
-    let printed = console::print(|out| text::write(&outcome.snapshot, out));
+    let columns = console::columns(std::io::stdout());
+    let printed = console::print(|out| text::write_within(columns, &outcome.snapshot, out));
     outcome.conclude().await.and(printed).map(|()| ExitCode::SUCCESS)
 }

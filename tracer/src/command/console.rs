@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use rustix::{process::getpgrp, termios::tcgetpgrp};
+use rustix::{
+    process::getpgrp,
+    termios::{tcgetpgrp, tcgetwinsize},
+};
 
 use crate::model::units::printable;
 
@@ -31,6 +34,12 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
+}
+
+/// How wide a report on `stream` may be.
+pub fn columns(stream: impl AsFd) -> usize {
+    let columns = tcgetwinsize(stream).map_or(0, |size| size.ws_col);
+    if columns == 0 { usize::MAX } else { columns.into() }
 }
 
 /// Shows on a terminal that work is under way, and how much of `length` is done if there is one.

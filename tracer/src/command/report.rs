@@ -11,7 +11,9 @@ const ALARM: u8 = 3;
 
 pub fn report(args: &Report) -> Result<ExitCode> {
     let snapshot = replay::load(&args.recordings.files)?.0.snapshot();
-    let write = if args.json { json::write } else { text::write };
-    console::print(|out| write(&snapshot, out))?;
+    console::print(|out| match args.json {
+        true => json::write(&snapshot, out),
+        false => text::write_within(console::columns(std::io::stdout()), &snapshot, out),
+    })?;
     Ok(if args.fail_on_growth && snapshot.has_alarm() { ALARM.into() } else { ExitCode::SUCCESS })
 }

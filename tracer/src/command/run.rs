@@ -43,7 +43,8 @@ pub async fn run(Run { trace, command }: Run) -> Result<ExitCode> {
     let mut replay = log.as_ref().map(|log| Replay { log, shown: 0 });
     replay.iter_mut().for_each(Replay::catch_up);
     // Standard output is the job's.
-    let _ = text::write(&outcome.snapshot, &mut io::stderr());
+    let _ =
+        text::write_within(console::columns(io::stderr()), &outcome.snapshot, &mut io::stderr());
     outcome.conclude().await.unwrap_or_else(|error| console::complain(&error));
     if let Some(replay) = replay {
         replay.follow(&status).await;

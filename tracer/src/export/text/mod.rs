@@ -16,7 +16,12 @@ use crate::model::{Outlook, Snapshot};
 
 /// No line is wider than 100 columns.
 pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
-    let mut page = Page::default();
+    write_within(WIDTH, snapshot, out)
+}
+
+/// The same, with prose wrapped for a terminal of so many columns. Tables keep their width.
+pub fn write_within(columns: usize, snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+    let mut page = Page::new(columns.clamp(40, WIDTH));
     page.wrap("", &snapshot.headline);
     overview::incomplete(&mut page, snapshot);
     page.section("Job", |page| overview::job(page, snapshot));

@@ -7,15 +7,20 @@ use crate::model::units::printable;
 pub const WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 12;
 
-#[derive(Default)]
 pub struct Page {
     pub text: String,
+    /// Where prose is wrapped.
+    width: usize,
 }
 
 impl Page {
+    pub fn new(width: usize) -> Self {
+        Self { text: String::new(), width }
+    }
+
     /// Writes what `body` writes, under `heading` if it is anything.
     pub fn section(&mut self, heading: &str, body: impl FnOnce(&mut Self)) {
-        let mut section = Self::default();
+        let mut section = Self::new(self.width);
         body(&mut section);
         if !section.text.is_empty() {
             self.blank();
@@ -53,7 +58,7 @@ impl Page {
         let indent = " ".repeat(lead.len());
         let mut lead = lead;
         while !rest.is_empty() {
-            let mut end = fitting(rest, WIDTH.saturating_sub(lead.len()));
+            let mut end = fitting(rest, self.width.saturating_sub(lead.len()));
             if end < rest.len() && !rest[end..].starts_with(' ') {
                 end = rest[..end].rfind(' ').unwrap_or(end);
             }

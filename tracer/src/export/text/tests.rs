@@ -2,7 +2,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::super::fixtures::*;
 use super::*;
-use crate::model::{Books, Ending, Forecast, Gauge, Rate, Status, Tracing};
+use crate::model::{Books, Ending, Forecast, Gauge, Rate, Status, TraceInfo, Tracing};
 
 fn report(snapshot: &Snapshot) -> String {
     written(|out| write(snapshot, out))
@@ -31,6 +31,18 @@ fn a_healthy_job_has_no_empty_sections() {
         ..Snapshot::default()
     };
     insta::assert_snapshot!(report(&healthy));
+}
+
+#[test]
+fn a_narrow_terminal_gets_the_same_words_on_shorter_lines() {
+    let (wide, narrow) = (report(&snapshot()), written(|out| write_within(80, &snapshot(), out)));
+    let evidence =
+        |text: &str| text.lines().find(|line| line.contains("Evidence")).unwrap().width();
+    assert!(evidence(&narrow) <= 80 && evidence(&wide) > 80, "{narrow}");
+    assert_eq!(
+        narrow.split_whitespace().collect::<Vec<_>>(),
+        Vec::from_iter(wide.split_whitespace())
+    );
 }
 
 #[test]
@@ -80,7 +92,7 @@ fn names_stay_text_and_within_the_width() {
 #[test]
 fn wrapping_loses_nothing() {
     let words = format!("{} {} {}", "word ".repeat(50), "长".repeat(120), "x".repeat(250));
-    let mut page = Page::default();
+    let mut page = Page::new(WIDTH);
     page.field("", &words);
     assert_eq!(page.text.replace([' ', '\n'], ""), words.replace(' ', ""));
 }

@@ -6,7 +6,7 @@ use ratatui::widgets::canvas::{self, Canvas};
 
 use super::pane::Pane;
 use super::theme;
-use crate::model::{Gauge, Snapshot, units};
+use crate::model::{Ending, Gauge, Snapshot, Status, seconds, units};
 use crate::tui::app::App;
 
 /// The widths of the sizes on the left and of the names on the right.
@@ -15,7 +15,7 @@ const NAMES: usize = 7;
 
 struct Series<'a> {
     name: String,
-    gauge: &'a Gauge,
+    history: &'a [(f64, u64)],
     style: Style,
 }
 
@@ -32,7 +32,7 @@ struct Scale {
 
 impl Scale {
     fn new(snapshot: &Snapshot, series: &[Series], columns: usize, rows: usize) -> Option<Self> {
-        let points = series.iter().flat_map(|series| &series.gauge.history);
+        let points = series.iter().flat_map(|series| series.history);
         let least = points.clone().map(|point| point.1).min()? as f64;
         let most = points.clone().map(|point| point.1).max()? as f64;
         let times = points.map(|point| point.0).chain([snapshot.seconds]);
@@ -61,10 +61,14 @@ pub fn draw(mut pane: Pane, app: &App) {
     if pane.width() < SIZES + NAMES + 8 || pane.height() < 3 {
         return;
     }
-    let host = Series { name: "host".to_owned(), gauge: &snapshot.host, style: theme::HOST };
+    let host = Series {
+        name: "host".to_owned(),
+        history: shown(&snapshot.host, snapshot),
+        style: theme::HOST,
+    };
     let gpus = snapshot.gpus.iter().filter_map(|gpu| {
         let name = format!("GPU{}", gpu.index);
-        Some(Series { name, gauge: gpu.job.as_ref()?, style: theme::GPU })
+        Some(Series { name, history: shown(gpu.job.as_ref()?, snapshot), style: theme::GPU })
     });
     let series: Vec<Series> = [host].into_iter().chain(gpus).collect();
     let (columns, rows) = (pane.width() - SIZES - NAMES, pane.height() - 1);
@@ -77,6 +81,13 @@ pub fn draw(mut pane: Pane, app: &App) {
     draw_sizes(pane.left(SIZES), &scale);
     draw_plot(pane.left(columns), &series, &scale, cursor);
     draw_names(pane, &series, &scale);
+}
+
+/// An orderly shutdown is left out: its fall to zero would flatten all that came before.
+fn shown<'a>(gauge: &'a Gauge, snapshot: &Snapshot) -> &'a [(f64, u64)] {
+    let has_exited = matches!(snapshot.status, Status::Ended(Ending::Exited(_)));
+    let is_shown = |point: &(f64, u64)| !has_exited || point.0 <= seconds(snapshot.settled_at);
+    &gauge.history[..gauge.history.partition_point(is_shown)]
 }
 
 fn draw_sizes(mut pane: Pane, scale: &Scale) {
@@ -110,7 +121,7 @@ fn draw_plot(mut pane: Pane, series: &[Series], scale: &Scale, cursor: Option<us
         for series in series.iter().rev() {
             let colour = series.style.fg.unwrap_or(Color::Reset);
             let mut last = None;
-            for &(x, bytes) in series.gauge.history.iter().filter(|point| point.0.is_finite()) {
+            for &(x, bytes) in series.history.iter().filter(|point| point.0.is_finite()) {
                 let (x, y) = (x.max(0.0), bytes as f64);
                 let (from_x, from_y) = last.replace((x, y)).unwrap_or((x, y));
                 context.draw(&canvas::Line::new(from_x, from_y, x, y, colour));
@@ -121,9 +132,9 @@ fn draw_plot(mut pane: Pane, series: &[Series], scale: &Scale, cursor: Option<us
 
 /// Names each line at its end, or on the nearest free row.
 fn draw_names(mut pane: Pane, series: &[Series], scale: &Scale) {
-    let ends = series.iter().filter_map(|series| {
-        Some((series.name.as_str(), series.gauge.history.last()?.1, series.style))
-    });
+    let ends = series
+        .iter()
+        .filter_map(|series| Some((series.name.as_str(), series.history.last()?.1, series.style)));
     let limit = scale.limit.map(|limit| ("limit", limit, theme::ALARM));
     let mut free: Vec<usize> = (0..scale.rows).collect();
     for (name, bytes, style) in limit.into_iter().chain(ends) {
