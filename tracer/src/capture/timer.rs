@@ -37,7 +37,9 @@ impl EpochTimer {
     pub fn begin(&mut self, label: Option<String>, source: EpochSource, at: Nanos) -> Event {
         self.length.take_if(|_| self.gives_way && source != EpochSource::Timer);
         let label = label.map(|label| label.chars().take(LONGEST_LABEL).collect());
-        let label = label.unwrap_or_else(|| format!("epoch {}", self.count));
+        // Until the job shows its own epochs, the timer's must not be mistaken for them.
+        let name = if self.gives_way && source == EpochSource::Timer { "minute" } else { "epoch" };
+        let label = label.unwrap_or_else(|| format!("{name} {}", self.count));
         self.count += 1;
         Event::Epoch { at, label, source }
     }

@@ -4,15 +4,18 @@ use super::pages::lead;
 use crate::{
     analysis::{
         bundle::{Bundle, rise},
-        finding::Finding,
+        finding::{Finding, scaled},
         owners::{Owner, look, owners},
-        trend::Shape,
+        series::add,
+        trend::{self, Shape},
         view::{LEAST_RISE, View},
     },
     model::{Confidence, HeapMode, Kind, Layer, Memory, Probes, Touch, units::size},
 };
 
 const PAGES: Layer = Layer::Pages(Touch::Heap);
+/// The most by which sampled pages are taken to be wrong, as a factor.
+pub const SAMPLING_ERROR: f64 = 1.6;
 
 /// Where the heap probes did not stay on: pages say how much, and windows say who.
 pub fn gapped(view: &View<'_>) -> Vec<Finding> {
@@ -20,6 +23,7 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
     members.retain(|member| !view.job.lines.get(member.stack).is_import);
     let heap = view.at_full_speed(members);
     let shape = view.judge(&heap.floors, 1, view.grain(&heap), view.host_bytes());
+    let shape = corrected(view, &heap, shape);
     let Some(per_second) = view.pace(&heap, shape) else { return Vec::new() };
     let owners = owners(view, Layer::Heap, &heap.seats(), per_second);
     if owners.is_empty() {
@@ -44,6 +48,16 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
         Some(finding)
     };
     owners.into_iter().filter_map(finding).collect()
+}
+
+/// Sampled pages drift from the truth as a heap is trimmed and grows again. The books' remainder
+/// holds that error, so the two together give a better slope.
+fn corrected(view: &View<'_>, heap: &Bundle<'_>, shape: Shape) -> Shape {
+    let Shape::Growing { slope, since, stairs: None, .. } = shape else { return shape };
+    let mut exact = view.job.accounts.remainder.medians(view.bounds());
+    add(&mut exact, heap.floors.iter().copied());
+    let ratio = trend::slope(&exact[since..]) / slope;
+    scaled(shape, ratio.clamp(1.0 / SAMPLING_ERROR, SAMPLING_ERROR))
 }
 
 /// The heap grows, and no line did while the probes were on.

@@ -1,5 +1,6 @@
 //! Holds the findings against the memory that the kernel charges to the job.
 
+use super::heap::SAMPLING_ERROR;
 use crate::{
     analysis::{
         bundle::shares,
@@ -8,7 +9,7 @@ use crate::{
         trend::{self, Shape},
         view::View,
     },
-    model::{Confidence, Kind, Memory, units::size},
+    model::{Confidence, Kind, Layer, Memory, Touch, units::size},
 };
 
 const UNTRACED: &str = "resident memory";
@@ -69,8 +70,11 @@ pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
     };
     let mut finding =
         Finding::new(view, view.row_of(series, judged, Memory::Host, UNTRACED), judged, shape)?;
-    // Lines that have stopped growing, or will, may be all of it.
+    // Imports, and lines that have stopped growing or will, may be all of it.
     let bounded: f64 = findings.iter().filter(|finding| finding.slope == 0.0).map(|f| f.rise).sum();
+    let mut imports = view.members(|layer| layer.adds_up() || layer == Layer::Pages(Touch::Heap));
+    imports.retain(|member| job.lines.get(member.stack).is_import);
+    let bounded = bounded + view.bundle(imports).rise().max(0.0);
     if finding.rise < View::notable(view.host_bytes()) || bounded > finding.rise / 2.0 {
         return None;
     }
@@ -137,7 +141,10 @@ pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
     // What the job is known to gain beyond all this is unexplained too, whichever part it is in.
     let least = trend::slope_range(&Vec::from_iter(view.job.host.floors(view.bounds()))).0;
     let rest = unnamed.max(certain_slope(view, &accounts.unexplained));
-    let accounted = named + slack + rest;
+    // A rate that was measured in pages has already taken in their sampling error.
+    let corrected =
+        of(&|finding| finding.row.measured == "resident heap pages") * (1.0 - 1.0 / SAMPLING_ERROR);
+    let accounted = named + (slack + rest - corrected).max(pinned);
     let slope = if least > 1.5 * accounted { least } else { accounted };
     Growth { slope, explained: Some(((named + pinned) / slope).min(1.0)) }
 }

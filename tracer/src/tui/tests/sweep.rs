@@ -104,8 +104,7 @@ fn every_view_draws_at_every_small_size() {
     }
 }
 
-#[test]
-fn the_far_end_of_a_large_trace_can_be_reached() {
+fn large_trace() -> (Snapshot, Profile) {
     let rng = &mut StdRng::seed_from_u64(1);
     let frame = |line| sample::python("big.py", line, "work", Some("pass"));
     let frames: Vec<_> = (0..2000).map(frame).collect();
@@ -124,7 +123,25 @@ fn the_far_end_of_a_large_trace_can_be_reached() {
         Sample { stack, bytes: 1024, blocks: 1 }
     };
     let profile = Profile { samples: (0..100_000).map(&mut sample).collect(), ..sample::profile() };
+    (snapshot, profile)
+}
 
+#[test]
+#[ignore = "a measurement: it prints how long a frame takes"]
+fn time_frames() {
+    let (snapshot, profile) = large_trace();
+    let mut rig = Rig::new(snapshot);
+    rig.keys("5").reply(Reply::Profile(profile));
+    for view in ["1", "2", "3", "4", "5"] {
+        let began = std::time::Instant::now();
+        assert_eq!(rig.keys(view).draw(200, 50).buffer().area.width, 200);
+        println!("view {view}: {:?}", began.elapsed());
+    }
+}
+
+#[test]
+fn the_far_end_of_a_large_trace_can_be_reached() {
+    let (snapshot, profile) = large_trace();
     let mut rig = Rig::new(snapshot);
     rig.press(KeyCode::End).shows("big.py:1999 work").shows("of 2000");
     rig.keys("4").press(KeyCode::End).shows("> epoch 1 ");
