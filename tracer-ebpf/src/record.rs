@@ -67,7 +67,8 @@ shared! {
         pub kind: u8,
         pub slot: u8,
         pub function: u8,
-        pub padding: [u8; 5],
+        pub padding: u8,
+        pub more_padding: u32,
         /// The process whose address space it is, in memcreep's PID namespace.
         pub pid: u32,
         /// The thread, in the initial PID namespace.
@@ -107,8 +108,8 @@ shared! {
 
 /// Tells a code object from a later one at the same address.
 #[inline(always)]
-pub const fn code_fingerprint(name: u64, line_table: u64, first_line: u32) -> u32 {
-    (mix(name ^ line_table.rotate_left(29)) >> 32) as u32 ^ first_line
+pub const fn code_fingerprint(name: u64, file: u64, line_table: u64, first_line: u32) -> u32 {
+    (mix(name ^ file.rotate_left(43) ^ line_table.rotate_left(21)) >> 32) as u32 ^ first_line
 }
 
 #[inline(always)]

@@ -109,7 +109,7 @@ shared! {
         pub code_name: u32,
         pub code_first_line: u32,
         pub code_line_table: u32,
-        pub padding: u32,
+        pub code_file: u32,
     }
 
     /// A process of the job, in `MEMBERS` under its PID.

@@ -120,7 +120,8 @@ pub fn begin(current: &Current, call: &mut Call, arguments: &[u64; 5]) {
         shape::RESIZE_ARRAY => (first, product(second, third)),
         _ => (0, third),
     };
-    call.values = [size, old, 0, 0, first];
+    let zero = opaque(0) as u64;
+    call.values = [size, old, zero, zero, first];
     if old != 0 {
         call.values[OLD_FOOTPRINT] = footprint(cookie, old);
         if maps::may_be_sampled(current.member.owner, old) {
@@ -129,15 +130,19 @@ pub fn begin(current: &Current, call: &mut Call, arguments: &[u64; 5]) {
     }
 }
 
+/// Returns whether it has filled in `record`, to be sent with the stack.
 #[inline(always)]
-pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
+pub fn finish(current: &Current, call: &Call, result: u64, record: &mut Record) -> bool {
     let cookie = Cookie(call.cookie);
     let (pid, size) = (current.member.owner, call.values[SIZE]);
     let address = match cookie.shape() {
-        shape::OUT_POINTER if result as u32 != 0 => return,
+        shape::OUT_POINTER if result as u32 != 0 => return false,
         shape::OUT_POINTER => match try_user(call.values[OUT]) {
             Some(address) => address,
-            None => return maps::lost(loss::UNREADABLE),
+            None => {
+                maps::lost(loss::UNREADABLE);
+                return false;
+            }
         },
         _ => result,
     };
@@ -150,40 +155,33 @@ pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
         account(pid, call.values[OLD_FOOTPRINT], call.values[OLD_FOOTPRINT].wrapping_neg());
     }
     if address == 0 {
-        if cookie.slot() == slot::TENSORS && size != 0 {
-            report_with_stack(current, cookie, kind::TENSOR_FAILED, &[size, 0, 0, 0], origin);
-        }
-        return;
+        *record = current.record(kind::TENSOR_FAILED, [size]);
+        return cookie.slot() == slot::TENSORS && size != 0;
     }
     let footprint = footprint(cookie, address);
     account(pid, footprint, footprint);
     let settings = current.settings;
     let interval = match cookie.slot() {
-        slot::OBJECTS if size > LARGEST_OBJECT => return,
+        slot::OBJECTS if size > LARGEST_OBJECT => return false,
         slot::OBJECTS => sample(settings, settings.object_sample_bytes, size),
         _ => sample(settings, settings.sample_bytes, size),
     };
     if interval != 0 {
-        let values = [address, size, interval, footprint];
-        report_with_stack(current, cookie, kind::ALLOCATED, &values, origin);
+        *record = current.record(kind::ALLOCATED, [address, size, interval, footprint]);
     } else if maps::may_be_sampled(pid, address) {
         // Whatever was here before has been freed, even if that was not seen.
         report(current, cookie, kind::FREED, address);
     }
-}
-
-#[inline(never)]
-fn report_with_stack(current: &Current, cookie: Cookie, kind: u8, values: &[u64; 4], at: &Origin) {
-    let mut record = current.record(kind, *values);
-    (record.slot, record.function) = (cookie.slot(), cookie.function());
-    send_sampled(current, &record, at);
+    interval != 0
 }
 
 /// Sends a record with its stack. If it is of a block, the block's free will be reported too.
 #[inline(always)]
 pub fn send_sampled(current: &Current, record: &Record, origin: &Origin) {
     // The count goes up first, since the host may take it down as soon as it has the record.
-    let change = i64::from(record.kind != kind::TENSOR_FAILED);
+    const OF_BLOCKS: i64 = 1 << kind::ALLOCATED | 1 << kind::TENSOR;
+    // With a branch on the kind, the verifier would follow all that comes after once for each.
+    let change = opaque((OF_BLOCKS >> (record.kind & 63)) as usize) as i64 & 1;
     maps::count_sampled(record.pid, record.values[0], change);
     if !stack::send(current, record, origin) {
         maps::count_sampled(record.pid, record.values[0], -change);

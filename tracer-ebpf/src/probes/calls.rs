@@ -7,14 +7,14 @@ use aya_ebpf::{
     macros::{uprobe, uretprobe},
     programs::{ProbeContext, RetProbeContext},
 };
-use memcreep_ebpf::{Cookie, flag, hit, shape, slot};
+use memcreep_ebpf::{Cookie, Record, flag, hit, shape, slot};
 
 use crate::{
     blocks, cuda,
     maps::{self, Call},
-    memory::{add, opaque, user},
+    memory::{add, blur, opaque, user},
     stack::Origin,
-    task::{Current, now},
+    task::{Current, blank_record, now},
     tensors,
 };
 
@@ -22,6 +22,29 @@ use crate::{
 const LONGEST_CALL: u64 = 1_000_000_000;
 /// No allocator's code is spread over more bytes than this.
 const ALLOCATOR_SPAN: u64 = 1 << 20;
+
+/// A record that is to go out with its stack.
+///
+/// Each program sends it from one place, since the verifier checks the long loops of
+/// `stack::send` again for every way in which it is reached.
+struct Sample {
+    record: Record,
+    origin: Origin,
+}
+
+impl Sample {
+    /// `sp` is the caller's, just above the return address.
+    #[inline(always)]
+    fn new(sp: u64, bp: u64) -> Self {
+        Self { record: blank_record(), origin: Origin { ip: 0, sp, bp } }
+    }
+
+    #[inline(always)]
+    fn send(&mut self, current: &Current) {
+        blur(self);
+        blocks::send_sampled(current, &self.record, &self.origin);
+    }
+}
 
 /// On a function's entry, or on one of its `ret` instructions.
 #[uprobe]
@@ -40,7 +63,10 @@ fn leave(context: RetProbeContext) -> u32 {
     if let Some(current) = Current::get() {
         let cookie = cookie(&context);
         count(&current, cookie, hit::RETURN);
-        finish(&current, cookie, registers.rsp.wrapping_sub(8), registers.rax, registers.rbp);
+        let mut sample = Sample::new(registers.rsp, registers.rbp);
+        if finish(&current, cookie, registers.rax, &mut sample) {
+            sample.send(&current);
+        }
     }
     stay_on_the_thread_stack(&context);
     0
@@ -88,28 +114,32 @@ fn on_instruction(registers: &pt_regs, cookie: Cookie) -> Option<()> {
         // Whatever does not fill with zeros is some other function.
         result = if arguments[1] as u32 == 0 { arguments[0] } else { 0 };
     }
-    if cookie.has(flag::AT_RET | flag::AT_MEMSET) {
-        return finish(&current, cookie, sp, result, bp);
-    }
-    match cookie.shape() {
-        shape::FREE | shape::SECOND_FREE => blocks::free(&current, cookie, &arguments),
-        shape::TENSOR_USAGE | shape::TENSOR_FAILURE => {
-            let origin = Origin { ip: user(sp), sp: sp.wrapping_add(8), bp };
-            tensors::report(&current, cookie, &arguments, &origin);
+    let mut sample = Sample::new(sp.wrapping_add(8), bp);
+    let is_sampled = match cookie.shape() {
+        _ if cookie.has(flag::AT_RET | flag::AT_MEMSET) => {
+            finish(&current, cookie, result, &mut sample)
         }
-        _ => begin(&current, cookie, &Origin { ip: registers.rip, sp, bp }, &arguments)?,
-    }
-    Some(())
+        shape::TENSOR_USAGE | shape::TENSOR_FAILURE => {
+            sample.origin.ip = user(sp);
+            tensors::report(&current, cookie, &arguments, &mut sample.record)
+        }
+        shape::FREE | shape::SECOND_FREE => {
+            blocks::free(&current, cookie, &arguments);
+            false
+        }
+        _ => return begin(&current, cookie, sp, registers.rip, &arguments),
+    };
+    is_sampled.then(|| sample.send(&current))
 }
 
 #[inline(never)]
-fn begin(current: &Current, cookie: Cookie, at: &Origin, arguments: &[u64; 5]) -> Option<()> {
+fn begin(current: &Current, cookie: Cookie, sp: u64, ip: u64, arguments: &[u64; 5]) -> Option<()> {
     let call = call_in(maps::thread_or_new(current.thread)?, cookie)?;
-    let (began, return_address) = (now(), user(at.sp));
-    if is_inside(call, cookie, (at.sp, return_address), began) {
+    let (began, return_address) = (now(), user(sp));
+    if is_inside(call, cookie, (sp, return_address), began) {
         return None;
     }
-    (call.sp, call.return_address, call.ip) = (at.sp, return_address, at.ip);
+    (call.sp, call.return_address, call.ip) = (sp, return_address, ip);
     (call.began, call.cookie) = (began, cookie.0);
     match cookie.shape() {
         shape::CUDA => cuda::begin(current, call, arguments),
@@ -140,18 +170,19 @@ fn is_inside(open: &Call, cookie: Cookie, (sp, caller): (u64, u64), now: u64) ->
     is_trampoline || (returns_to == open.return_address && !is_repeat && !is_foreign)
 }
 
-/// `sp` is where the return address lay.
+/// Returns whether the sample is to be sent.
 #[inline(always)]
-fn finish(current: &Current, cookie: Cookie, sp: u64, result: u64, bp: u64) -> Option<()> {
-    let call = call_in(maps::thread(current.thread)?, cookie)?;
-    if call.sp != sp {
-        return None;
-    }
-    call.sp = 0;
-    let origin = Origin { ip: call.return_address, sp: sp.wrapping_add(8), bp };
-    match Cookie(call.cookie).shape() {
-        shape::CUDA => cuda::finish(current, call, result, &origin),
-        _ => blocks::finish(current, call, result, &origin),
-    }
-    Some(())
+fn finish(current: &Current, cookie: Cookie, result: u64, sample: &mut Sample) -> bool {
+    let call = maps::thread(current.thread).and_then(|thread| call_in(thread, cookie));
+    let Some(call) = call.filter(|call| call.sp == sample.origin.sp.wrapping_sub(8)) else {
+        return false;
+    };
+    (call.sp, sample.origin.ip) = (0, call.return_address);
+    let (outermost, record) = (Cookie(call.cookie), &mut sample.record);
+    let is_sampled = match outermost.shape() {
+        shape::CUDA => cuda::finish(current, call, result, record),
+        _ => blocks::finish(current, call, result, record),
+    };
+    (record.slot, record.function) = (outermost.slot(), outermost.function());
+    is_sampled
 }

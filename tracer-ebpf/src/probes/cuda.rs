@@ -1,13 +1,12 @@
 //! Calls to the CUDA runtime and driver. They are rare, so all are reported and the host
 //! interprets them.
 
-use memcreep_ebpf::{Cookie, flag, kind, loss};
+use memcreep_ebpf::{Cookie, Record, flag, kind, loss};
 
 use crate::{
     maps::{self, Call},
     memory::try_user,
     ring,
-    stack::{self, Origin},
     task::Current,
 };
 
@@ -31,10 +30,11 @@ fn report_entry(current: &Current, call: &Call) {
     ring::send(current.settings, &record, loss::FREES);
 }
 
+/// Returns whether it has filled in `record`, to be sent with the stack.
 #[inline(never)]
-pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
+pub fn finish(current: &Current, call: &Call, result: u64, record: &mut Record) -> bool {
     let cookie = Cookie(call.cookie);
-    let mut record = current.record(kind::CUDA_RETURNED, call.values);
+    *record = current.record(kind::CUDA_RETURNED, call.values);
     (record.slot, record.function) = (cookie.slot(), cookie.function());
     let status = result as u32;
     record.values[5] = status.into();
@@ -50,13 +50,15 @@ pub fn finish(current: &Current, call: &Call, result: u64, origin: &Origin) {
         match try_user(address) {
             Some(value) => record.values[index] = value,
             None if address == 0 => {}
-            None if status == 0 => return maps::lost(loss::UNREADABLE),
-            None => return,
+            None if status == 0 => {
+                maps::lost(loss::UNREADABLE);
+                return false;
+            }
+            None => return false,
         }
     }
-    if cookie.has(flag::ALLOCATES) {
-        stack::send(current, &record, origin);
-    } else {
-        ring::send(current.settings, &record, loss::FREES);
+    if !cookie.has(flag::ALLOCATES) {
+        ring::send(current.settings, record, loss::FREES);
     }
+    cookie.has(flag::ALLOCATES)
 }

@@ -61,3 +61,11 @@ pub fn opaque(value: usize) -> usize {
     // SAFETY: a read of a live local.
     unsafe { core::ptr::read_volatile(&value) }
 }
+
+/// Makes the verifier forget what it knows of a value, so that the paths which led here become one.
+#[inline(always)]
+pub fn blur<T>(value: &mut T) {
+    let value = (&raw mut *value).cast();
+    // SAFETY: the value is copied onto itself.
+    unsafe { bpf_probe_read_kernel(value, size_of::<T>() as u32, value) };
+}

@@ -5,9 +5,9 @@ use memcreep_ebpf::{Record, kind, loss};
 
 use crate::{
     maps::{self, RECORDS},
-    memory::{opaque, user},
+    memory::{blur, opaque, user},
     ring,
-    task::Current,
+    task::{Current, open_file},
 };
 
 /// Room for a line, and for a stdio buffer several times over.
@@ -15,22 +15,42 @@ const SHORT: usize = 512;
 const LONG: usize = 32 * 1024;
 const VECTORS: u64 = 8;
 
-#[inline(always)]
-fn is_watched(current: &Current, descriptor: u64, written: u64) -> bool {
-    current.settings.watch_output != 0 && matches!(descriptor as u32, 1 | 2) && written as i64 > 0
+/// Which of stdout and stderr a write went to, or zero. .NET writes to a duplicate of each.
+#[inline(never)]
+fn watched(current: &Current, descriptor: u32, written: u64) -> u64 {
+    if current.settings.watch_output == 0 || written as i64 <= 0 {
+        return 0;
+    }
+    if descriptor <= 2 {
+        return descriptor.into();
+    }
+    let layout = &current.settings.kernel;
+    match open_file(layout, descriptor) {
+        0 => 0,
+        file if file == open_file(layout, 1) => 1,
+        file if file == open_file(layout, 2) => 2,
+        _ => 0,
+    }
 }
 
 #[inline(always)]
 pub fn write(current: &Current, descriptor: u64, text: u64, written: u64) {
-    if is_watched(current, descriptor, written) {
+    let descriptor = watched(current, descriptor as u32, written);
+    if descriptor != 0 {
         copy(current, descriptor, text, written);
     }
 }
 
 #[inline(always)]
 pub fn write_vectors(current: &Current, descriptor: u64, vectors: u64, mut written: u64) {
+    let mut descriptor = watched(current, descriptor as u32, written);
+    if descriptor == 0 {
+        return;
+    }
+    blur(&mut descriptor);
     for index in 0..VECTORS {
-        if !is_watched(current, descriptor, written) {
+        blur(&mut written);
+        if written == 0 {
             return;
         }
         let vector = vectors.wrapping_add(index * 16);

@@ -56,6 +56,7 @@ pub fn walk(
         slot.position = position.wrapping_sub(code & layout.position_mask) as u32;
         slot.fingerprint = code_fingerprint(
             user(field(code, layout.code_name)),
+            user(field(code, layout.code_file)),
             user(field(code, layout.code_line_table)),
             user(field(code, layout.code_first_line)),
         );

@@ -21,7 +21,7 @@ pub fn wakeup(settings: &Settings) -> u64 {
 }
 
 /// Sends a record with no stack, or counts it under `loss`.
-#[inline(never)]
+#[inline(always)]
 pub fn send(settings: &Settings, record: &Record, loss: u32) -> bool {
     let sent = RECORDS.output::<Record>(record, wakeup(settings)).is_ok();
     if !sent {

@@ -8,10 +8,10 @@ use aya_ebpf::{bindings::pt_regs, macros::raw_tracepoint, programs::RawTracePoin
 use memcreep_ebpf::{KernelLayout, backing, kind, loss};
 
 use crate::{
-    memory::kernel,
+    memory::{blur, kernel},
     output, ring,
     stack::{self, Origin},
-    task::{Current, task},
+    task::{Current, open_file, task},
 };
 
 const WRITE: u64 = 1;
@@ -98,7 +98,7 @@ fn sys_exit(context: RawTracePointContext) -> i32 {
 fn claim(current: &Current, registers: u64, number: u64, result: u64) {
     let layout = &current.settings.kernel;
     let (third, flags) = (register!(registers, rdx), register!(registers, r10));
-    let record = match number {
+    let mut record = match number {
         MREMAP => current.record(kind::REMAPPED, [result, third, flags]),
         BRK if register!(registers, rdi) != result => return,
         BRK => {
@@ -121,6 +121,7 @@ fn claim(current: &Current, registers: u64, number: u64, result: u64) {
             record
         }
     };
+    blur(&mut record);
     stack::send(current, &record, &origin(registers));
 }
 
@@ -131,8 +132,7 @@ fn backing(layout: &KernelLayout, flags: u64, descriptor: u32) -> u64 {
         (true, true) => backing::SHARED_MEMORY,
         (false, false) => backing::FILE,
         (false, true) => {
-            let table = kernel(kernel(task(), layout.task_files), layout.files_fdt);
-            let file = kernel(kernel(table, layout.fdtable_fd), descriptor.wrapping_mul(8));
+            let file = open_file(layout, descriptor);
             let super_block = kernel(kernel(file, layout.file_inode), layout.inode_sb);
             match kernel(super_block, layout.super_block_magic) {
                 TMPFS_MAGIC => backing::SHARED_MEMORY,

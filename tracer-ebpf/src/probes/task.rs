@@ -4,9 +4,12 @@ use aya_ebpf::helpers::{
     bpf_get_current_pid_tgid,
     generated::{bpf_get_current_task, bpf_get_prandom_u32, bpf_ktime_get_ns},
 };
-use memcreep_ebpf::{INITIAL_PID_NAMESPACE, Member, Record, Settings};
+use memcreep_ebpf::{INITIAL_PID_NAMESPACE, KernelLayout, Member, Record, Settings};
 
-use crate::{maps, memory::kernel};
+use crate::{
+    maps,
+    memory::{kernel, opaque},
+};
 
 /// How deeply memcreep's own PID namespace may be nested.
 const NAMESPACE_LEVELS: u32 = 8;
@@ -34,10 +37,29 @@ impl Current {
     #[inline(always)]
     pub fn record<const N: usize>(&self, kind: u8, given: [u64; N]) -> Record {
         let (pid, thread, time) = (self.member.owner, self.thread, now());
+        let blank = blank_record();
         // A copy of the slice would keep a second array on the stack, which has 512 bytes in all.
-        let value = |index: usize| given.get(index).copied().unwrap_or(0);
+        let value = |index: usize| given.get(index).copied().unwrap_or(blank.time);
         let values = [0, 1, 2, 3, 4, 5, 6, 7].map(value);
-        Record { kind, slot: 0, function: 0, padding: [0; 5], pid, thread, time, values }
+        Record { kind, pid, thread, time, values, ..blank }
+    }
+}
+
+/// All zeros. Plain ones would be written by a call of `memset`, a byte at a time.
+#[inline(always)]
+pub fn blank_record() -> Record {
+    let zero = opaque(0);
+    let (byte, word, time) = (zero as u8, zero as u32, zero as u64);
+    Record {
+        kind: byte,
+        slot: 0,
+        function: 0,
+        padding: 0,
+        more_padding: word,
+        pid: word,
+        thread: word,
+        time,
+        values: [time; 8],
     }
 }
 
@@ -46,6 +68,13 @@ impl Current {
 pub fn task() -> u64 {
     // SAFETY: the helper takes no arguments and is valid in every tracing program.
     unsafe { bpf_get_current_task() }
+}
+
+/// The address of the `struct file` behind one of the running task's descriptors, which is open.
+#[inline(always)]
+pub fn open_file(layout: &KernelLayout, descriptor: u32) -> u64 {
+    let table = kernel(kernel(task(), layout.task_files), layout.files_fdt);
+    kernel(kernel(table, layout.fdtable_fd), descriptor.wrapping_mul(8))
 }
 
 #[inline(always)]

@@ -69,7 +69,7 @@ impl Python {
             code_name: offsets.code_name,
             code_first_line: offsets.code_first_line,
             code_line_table: offsets.code_line_table,
-            padding: 0,
+            code_file: offsets.code_file,
         })
     }
 
@@ -112,8 +112,12 @@ impl Python {
         let key = (address, frame.fingerprint);
         if let Entry::Vacant(vacant) = cache.codes.entry(key) {
             let is_same = |code: &Code| {
-                code_fingerprint(code.name_address, code.line_table_address, code.first_line)
-                    == key.1
+                code_fingerprint(
+                    code.name_address,
+                    code.file_address,
+                    code.line_table_address,
+                    code.first_line,
+                ) == key.1
             };
             let read =
                 |pid| self.interpreter.read_code(&ProcessMemory(pid), address).filter(is_same);
