@@ -100,6 +100,40 @@ fn every_descendant_is_traced_and_no_byte_is_counted_twice() {
 }
 
 #[test]
+fn the_job_s_total_is_the_sum_of_the_kernel_s_proportional_sizes() {
+    let (mut job, scratch) = (need!(family()), Scratch::new());
+    let workers = start_children(&mut job, "overlap", 3);
+    job.send_line("keep last");
+    job.expect_line("kept last");
+    let report = scratch.attach(&job, &["--heap", "off"]).stop().report();
+    let proportional = |pid: u32| {
+        let rollup = procfs::process::Process::new(pid as i32).unwrap().smaps_rollup().unwrap();
+        let sizes = &rollup.memory_map_rollup.0[0].extension.map;
+        sizes["Pss_Anon"] + sizes["Pss_Shmem"]
+    };
+    let pids = workers.iter().map(|worker| worker.pid).chain([job.pid()]);
+    let (expected, found) =
+        (pids.map(proportional).sum(), report["host"]["bytes"].as_u64().unwrap());
+    assert!(found.abs_diff(expected) < 2 << 20, "{found} and {expected}");
+}
+
+#[test]
+fn the_job_s_total_holds_still_while_workers_come_and_go() {
+    let (mut job, scratch) = (need!(family()), Scratch::new());
+    job.send_line("keep model 200000000");
+    job.send_line("epochs 20");
+    job.expect_line("loaded");
+    let trace = scratch.attach(&job, &["--heap", "off"]);
+    job.send_line("");
+    job.expect_line("trained");
+    let report = trace.stop().report();
+    let history = report["host"]["history"].as_array().unwrap().iter();
+    let megabytes = Vec::from_iter(history.map(|it| it["bytes"].as_i64().unwrap() / 1_000_000));
+    let is_right = |megabytes: &i64| (300..330).contains(megabytes);
+    assert!(megabytes.len() > 3 && megabytes.iter().all(is_right), "{megabytes:?}");
+}
+
+#[test]
 fn no_follow_leaves_the_children_alone() {
     let (mut job, scratch) = (need!(family()), Scratch::new());
     let recording = trace_children(&scratch, &mut job, &["--no-follow"]).0.stop();

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 SIZE = 8 << 20
 kept = []
@@ -63,6 +64,40 @@ def churn(count):
     for number in range(int(count)):
         os.waitpid(forked(work, number), 0)
     say("churned")
+
+
+def overlap():
+    """Workers that un-share some of their parent's pages, and fill parts of a shared cache."""
+    part = 20 << 20
+    inherited, cache = bytearray(b"x" * 4 * part), mmap.mmap(-1, 6 * part)
+
+    def work(number):
+        inherited[: number * part] = b"y" * number * part
+        cache[number * part : (number + 2) * part] = b"y" * 2 * part
+        child("worker")
+
+    for number in range(3):
+        forked(work, number)
+    inherited[-part:] = b"z" * part
+    kept.append(inherited)
+
+
+def epochs(count):
+    """Workers that read a dataset in shared memory, and are made anew again and again."""
+    dataset = mmap.mmap(-1, 100_000_000)
+    dataset.write(b"x" * len(dataset))
+    kept.append(dataset)
+    say("loaded")
+    sys.stdin.readline()
+
+    def work(seconds):
+        dataset[:: mmap.PAGESIZE]
+        time.sleep(seconds)
+
+    for epoch in range(int(count)):
+        for pid in [forked(work, 0.003 * (epoch % 10) * worker) for worker in range(4)]:
+            os.waitpid(pid, 0)
+    say("trained")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     Capture, Command, Options,
-    gauges::{self, Gauges, Watched},
+    gauges::{self, Discount, Gauges, Watched},
     pump::trace_info,
     readings::{self, GpuWatch, LimitWatch},
     ticks::usual_interval,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     model::{Ending, EpochSource, Event, HeapMode, Nanos, ProcessId, ProcessInfo, Tick, Usage},
-    target::{process, usage::Overcount},
+    target::process,
 };
 
 const NOTE: &str =
@@ -30,7 +30,7 @@ struct Member {
     info: ProcessInfo,
     start_time: Option<u64>,
     watched: Watched,
-    overcount: Option<Overcount>,
+    discount: Option<Discount>,
     usage: Option<Usage>,
 }
 
@@ -86,7 +86,7 @@ impl Poller {
     fn run(mut self, commands: &Receiver<Command>) {
         self.census();
         let job = self.gauges.board().job.clone();
-        self.gauges.board().overcounts = Some(gauges::overcounts(&job));
+        self.gauges.board().discounts = Some(gauges::discounts(&job));
         self.tick();
         while !self.members.is_empty() {
             let pause = usual_interval(self.now()).min(self.timer.length.unwrap_or(Nanos::MAX));
@@ -118,7 +118,7 @@ impl Poller {
             info,
             start_time: process::start_time(pid),
             watched: Watched { id, pid, thread, uses_cuda: false, cuda_threads: vec![], is_fork },
-            overcount: (!is_fork).then(Overcount::default),
+            discount: (!is_fork).then(Discount::default),
             usage: None,
         });
         self.admitted += 1;
@@ -157,11 +157,12 @@ impl Poller {
         }
         let mut tick = Tick { at: self.now(), ..Tick::default() };
         let mut board = self.gauges.board();
-        let (overcounts, gpus) = (board.overcounts.take().unwrap_or_default(), board.gpus.take());
+        let (discounts, gpus) = (board.discounts.take().unwrap_or_default(), board.gpus.take());
         drop(board);
         for member in &mut self.members {
-            member.overcount = overcounts.get(&member.info.id).copied().or(member.overcount);
-            let usage = readings::usage(member.info.id, member.watched.thread, member.overcount);
+            member.discount = discounts.get(&member.info.id).copied().or(member.discount);
+            let usage =
+                readings::usage(member.info.id, member.watched.thread, &mut member.discount);
             if std::mem::replace(&mut member.usage, usage) != usage || tick.usage.is_empty() {
                 tick.usage.extend(usage);
             }

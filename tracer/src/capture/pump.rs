@@ -168,9 +168,9 @@ impl Pump {
             seen.extend(new);
         }
         let job = self.gauges.board().job.clone();
-        for (id, overcount) in gauges::overcounts(&job) {
+        for (id, discount) in gauges::discounts(&job) {
             let tracee = self.tracees.values_mut().find(|tracee| tracee.info.id == id);
-            tracee.into_iter().for_each(|tracee| tracee.overcount = Some(overcount));
+            tracee.into_iter().for_each(|tracee| tracee.discount = Some(discount));
         }
         // A job that has yet to start waits for its probes. A running one must be listened to.
         while self.tracer.options.upcoming.is_some() && self.tracer.attaching > 0 {

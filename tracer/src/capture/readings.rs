@@ -2,24 +2,23 @@
 
 use rustc_hash::FxHashMap;
 
+use super::gauges::Discount;
 use crate::{
     model::{GpuReading, Limit, LimitSource, Nanos, ProcessId, SECOND, Usage},
-    target::{
-        limits::Limits,
-        usage::{self, Overcount},
-    },
+    target::{limits::Limits, usage},
 };
 
-/// With no `overcount` the process is taken to share everything. `None` if it cannot be read.
-pub fn usage(process: ProcessId, thread: u32, overcount: Option<Overcount>) -> Option<Usage> {
+/// With no `discount` it is a new fork, which shares all that it has. `None` if it cannot be read.
+pub fn usage(process: ProcessId, thread: u32, discount: &mut Option<Discount>) -> Option<Usage> {
     let resident = usage::resident(thread)?;
-    let all = Overcount { anonymous: resident.anonymous, shared: resident.shared };
-    let overcount = overcount.unwrap_or(all);
+    let Discount { overcount, measured_shared } =
+        *discount.get_or_insert(Discount::new_worker(resident.anonymous));
+    let shared = measured_shared.unwrap_or(u64::MAX).min(resident.shared);
     Some(Usage {
         process,
         anonymous: resident.anonymous,
         inherited: overcount.anonymous.min(resident.anonymous),
-        shared: resident.shared.saturating_sub(overcount.shared),
+        shared: shared.saturating_sub(overcount.shared),
         files: resident.files,
         writable: resident.writable,
         cost: 0,

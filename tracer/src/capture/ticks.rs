@@ -108,8 +108,9 @@ impl Tracer {
 
     /// Returns false if the process cannot be read.
     fn take_usage(&mut self, tracee: &mut Tracee, tick: &mut Tick) -> bool {
-        let usage = readings::usage(tracee.info.id, tracee.thread, tracee.overcount);
+        let usage = readings::usage(tracee.info.id, tracee.thread, &mut tracee.discount);
         let Some(usage) = usage else { return false };
+        self.tell_caveats(tracee, tick.at);
         let usage = Usage { cost: tracee.cost as Nanos, ..usage };
         // The root's is always sent, and marks this as a tick in which usage was read.
         if tracee.usage.replace(usage) != Some(usage) || tick.usage.is_empty() {
@@ -147,13 +148,13 @@ impl Pump {
     pub fn tick(&mut self, with_levels: bool) {
         let now = self.tracer.now();
         let mut tick = Tick { at: now, ..Tick::default() };
-        let (overcounts, gpus) = {
+        let (discounts, gpus) = {
             let mut board = self.gauges.board();
-            (board.overcounts.take().unwrap_or_default(), board.gpus.take())
+            (board.discounts.take().unwrap_or_default(), board.gpus.take())
         };
         let mut unreadable = Vec::new();
         for tracee in self.tracees.values_mut() {
-            tracee.overcount = overcounts.get(&tracee.info.id).copied().or(tracee.overcount);
+            tracee.discount = discounts.get(&tracee.info.id).copied().or(tracee.discount);
             if !self.tracer.take_usage(tracee, &mut tick) {
                 unreadable.push(tracee.info.pid);
             }

@@ -2,14 +2,11 @@
 
 use memcreep_ebpf::SIZE_CLASSES;
 
-use super::{budget::Budget, gpu::GpuState, space::Space, windows::Windows};
+use super::{budget::Budget, gauges::Discount, gpu::GpuState, space::Space, windows::Windows};
 use crate::{
     ledger::{Ledger, Region},
     model::{Nanos, ProcessInfo, Usage},
-    target::{
-        process::Mapping,
-        usage::{self, Overcount},
-    },
+    target::{process::Mapping, usage},
 };
 
 /// glibc aligns the heap of each arena after the first to this.
@@ -32,10 +29,12 @@ pub struct Tracee {
     /// What the probes have cost it, in nanoseconds.
     pub cost: f64,
     /// `None` for a fork that has not been measured, which is taken to share everything.
-    pub overcount: Option<Overcount>,
+    pub discount: Option<Discount>,
     pub usage: Option<Usage>,
     pub turnover: [i64; SIZE_CLASSES],
     pub gpu: GpuState,
+    /// What cannot be seen in it, until the user has been told.
+    pub caveats: Vec<String>,
     /// Since when it could not be read, if its exit has not been heard of.
     pub missing_since: Option<Nanos>,
 }
@@ -53,10 +52,11 @@ impl Tracee {
             windows: Windows::default(),
             budget,
             cost: 0.0,
-            overcount: Some(Overcount::default()),
+            discount: Some(Discount::default()),
             usage: None,
             turnover: [0; SIZE_CLASSES],
             gpu: GpuState::default(),
+            caveats: Vec::new(),
             missing_since: None,
         }
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     budget::{ALL_PROBES, Budget},
-    gauges::Watched,
+    gauges::{Discount, Watched},
     module::Allocator,
     pump::{Pump, Tracer},
     tracee::Tracee,
@@ -16,6 +16,8 @@ use crate::{
 
 /// Processes that start later than this get no opening credit.
 const CREDIT_ENDS: Nanos = 20 * SECOND;
+/// A program that the job starts and that ends sooner than this is a passing helper.
+const HELPER_LIFE: Nanos = 3 * SECOND;
 
 impl Tracer {
     fn new_tracee(&mut self, pid: u32, parent: u32, now: Nanos) -> Tracee {
@@ -46,23 +48,32 @@ impl Tracer {
         if !had_driver && tracee.space.modules().any(|module| module.is_cuda_driver) {
             tracee.ledger.gpu.set_seen_from_start(!is_first || tracee.adopted_at.is_none());
         }
+        tracee.caveats.clear();
         self.describe_python(tracee);
         let program = tracee.space.modules().find(|module| module.binary.elf.is_static());
         if let Some(program) = program.filter(|program| program.heap.is_empty()) {
             let path = &program.binary.path;
-            self.outbox.note(format!(
+            tracee.caveats.push(format!(
                 "{path} is static and has no malloc symbols, so only its mappings and pages are traced."
             ));
         }
+        self.tell_caveats(tracee, tracee.info.at);
         self.attach_to_new_modules(tracee);
     }
 
-    fn describe_python(&mut self, tracee: &Tracee) {
+    /// Says nothing of a helper, such as the `ldconfig` that Python runs to find a library.
+    pub fn tell_caveats(&mut self, tracee: &mut Tracee, now: Nanos) {
+        if tracee.info.pid == self.options.pid || now >= tracee.info.at + HELPER_LIFE {
+            tracee.caveats.drain(..).for_each(|caveat| self.outbox.note(caveat));
+        }
+    }
+
+    fn describe_python(&mut self, tracee: &mut Tracee) {
         let space = &tracee.space;
         if let Some(unsupported) =
             space.modules().find_map(|module| module.interpreter.as_ref().err())
         {
-            self.outbox.note(format!("Stacks are native only: {unsupported}."));
+            tracee.caveats.push(format!("Stacks are native only: {unsupported}."));
         }
         let Some(python) = &space.python else { return };
         let libc = |glibc: bool| {
@@ -73,7 +84,9 @@ impl Tracer {
         match python.layout(libc(true).map(|module| &module.binary.elf)) {
             Some(layout) => self.kernel.set_python(tracee.info.pid, layout),
             None if is_musl => {
-                self.outbox.note("Stacks are native only: Python on musl is not supported.".into());
+                tracee
+                    .caveats
+                    .push("Stacks are native only: Python on musl is not supported.".into());
             }
             None => {}
         }
@@ -134,7 +147,7 @@ impl Pump {
         let mut child = self.tracer.new_tracee(pid, parent_pid, now);
         (child.info.command, child.info.rank) = (parent.info.command.clone(), parent.info.rank);
         (child.space, child.is_stale) = (parent.space.clone(), parent.is_stale);
-        (child.ledger, child.is_fork, child.overcount) = (parent.ledger.fork(), true, None);
+        (child.ledger, child.is_fork, child.discount) = (parent.ledger.fork(), true, None);
         self.admit(child, false, now);
     }
 
@@ -153,6 +166,10 @@ impl Pump {
         }
         let parent = parent.or_else(|| process::parent(pid)).unwrap_or(0);
         let mut tracee = self.tracer.new_tracee(pid, parent, now);
+        tracee.discount = Some(Discount::new_worker(0));
+        if tracee.info.command.is_empty() {
+            tracee.info.command = "[ended before it was read]".into();
+        }
         if let Some(mut old) = old {
             // Probes follow the main thread into the new program, and no other thread.
             if by_main_thread && old.thread == pid {

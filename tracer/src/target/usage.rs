@@ -29,6 +29,13 @@ pub struct Overcount {
     pub shared: u64,
 }
 
+/// A process's overcount, and the most that can be taken off it: all that others map too.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sharing {
+    pub proportional: Overcount,
+    pub most: Overcount,
+}
+
 /// The value of a `Name: 123 kB` line.
 pub(super) fn kilobytes(text: &str, name: &str) -> Option<u64> {
     let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
@@ -47,31 +54,36 @@ pub fn resident(thread: u32) -> Option<Resident> {
     })
 }
 
-pub fn overcount(thread: u32) -> Option<Overcount> {
+pub fn sharing(thread: u32) -> Option<Sharing> {
     let resident = resident(thread)?;
     if resident.anonymous + resident.shared > LARGEST_WALK
-        && let Some(estimate) = sample_overcount(thread)
+        && let Some(estimate) = sample_sharing(thread)
     {
         return Some(estimate);
     }
     let rollup = read_lossy(format!("/proc/{thread}/smaps_rollup")).ok()?;
     let field = |name| kilobytes(&rollup, name);
     let swapped = field("Swap")?.saturating_sub(field("SwapPss")?);
-    Some(Overcount {
-        anonymous: field("Anonymous")?.saturating_sub(field("Pss_Anon")?) + swapped,
-        shared: resident.shared.saturating_sub(field("Pss_Shmem")?),
-    })
+    let anonymous = field("Anonymous")?.saturating_sub(field("Pss_Anon")?) + swapped;
+    let shared = resident.shared.saturating_sub(field("Pss_Shmem")?);
+    // The kernel adds up the kinds of shared page. At least half of any such page is others' share.
+    let both = field("Shared_Dirty")? + field("Swap")?;
+    let most = Overcount {
+        anonymous: both.saturating_sub(shared).clamp(anonymous, 2 * anonymous),
+        shared: resident.shared.min(2 * shared),
+    };
+    Some(Sharing { proportional: Overcount { anonymous, shared }, most })
 }
 
 /// Looks at one page in every stretch of addresses. Which one depends on the address alone, so
 /// that successive readings differ only where the pages do.
-fn sample_overcount(thread: u32) -> Option<Overcount> {
+fn sample_sharing(thread: u32) -> Option<Sharing> {
     let pagemap = Pagemap::open(thread)?;
     let mut mappings = process::mappings(thread).ok()?;
     mappings.retain(|mapping| mapping.writable && (!mapping.shared || is_shared_memory(mapping)));
     let span: u64 = mappings.iter().map(|mapping| mapping.range.end - mapping.range.start).sum();
     let stride = (span / SAMPLED_PAGES).max(PAGE).next_power_of_two();
-    let mut overcount = Overcount::default();
+    let (mut proportional, mut most) = (Overcount::default(), Overcount::default());
     for mapping in mappings {
         for stretch in mapping.range.start / stride..mapping.range.end.div_ceil(stride) {
             let scatter = stretch.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24;
@@ -80,11 +92,13 @@ fn sample_overcount(thread: u32) -> Option<Overcount> {
                 continue;
             }
             let others = stride - stride / pagemap.sharers(address, mapping.shared)?.max(1);
-            *if mapping.shared { &mut overcount.shared } else { &mut overcount.anonymous } +=
-                others;
+            let whole = if others > 0 { stride } else { 0 };
+            for (sum, bytes) in [(&mut proportional, others), (&mut most, whole)] {
+                *if mapping.shared { &mut sum.shared } else { &mut sum.anonymous } += bytes;
+            }
         }
     }
-    Some(overcount)
+    Some(Sharing { proportional, most })
 }
 
 /// Whether a shared mapping is of memory rather than of a file on a disk or a device.
@@ -115,9 +129,11 @@ mod tests {
         BufReader::new(job.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
         let tree = process::descendants(job.id());
         let parent = tree[tree.len() - 2];
-        let (walked, sampled) = (overcount(parent).unwrap(), sample_overcount(parent).unwrap());
+        let (walked, sampled) = (sharing(parent).unwrap(), sample_sharing(parent).unwrap());
         drop(job.stdin.take());
         job.wait().unwrap();
+        assert!(walked.most.anonymous.abs_diff(sampled.most.anonymous) < 4 << 20);
+        let (walked, sampled) = (walked.proportional, sampled.proportional);
         assert!((64 << 20..72 << 20).contains(&walked.anonymous), "{walked:?}");
         assert!(walked.anonymous.abs_diff(sampled.anonymous) < 2 << 20, "{walked:?} {sampled:?}");
     }

@@ -10,7 +10,10 @@ use crate::tui::app::App;
 use crate::tui::text::{self, Per};
 
 pub fn draw(mut pane: Pane, app: &mut App) {
-    let processes = &app.snapshot.processes;
+    // Workers that are made anew each epoch would push the running processes off the screen.
+    let mut processes = Vec::from_iter(&app.snapshot.processes);
+    let is_over = |ending| !matches!(ending, None | Some(Ending::OutOfMemory));
+    processes.get_mut(1..).unwrap_or_default().sort_by_key(|process| is_over(process.ending));
     let (width, per) = (pane.width(), Per::of(&app.snapshot));
     let wide = width >= WIDE;
     let hosts = processes.iter().any(|process| process.host != processes[0].host);
