@@ -33,7 +33,7 @@ impl Accounts {
         let (live, shared) = (sum(&Seat::heap), shared - baseline.1);
         let heap = live - sum(&untouched_chunks);
         let arenas = sum(&|seat| seat.sum(Layer::Arena));
-        let mappings = pages(Touch::Mapping) + pages(Touch::Reserved);
+        let mappings = pages(Touch::Mapping) + sum(&first_touches);
         let unshared = sum(&Seat::unshared).max(0);
         let remainder = total - baseline.0 - heap - arenas - mappings - shared - unshared;
         // The remainder is exact but could be anything. Sampled pages say how much of it can be
@@ -68,6 +68,13 @@ impl Accounts {
         };
         Balance { change: parts.parts().iter().map(|(_, bytes)| bytes).sum(), ..parts }
     }
+}
+
+/// The pages first written in older mappings, less those that must hold live blocks. An allocator
+/// other than glibc's keeps its heap in mappings that look like any other from outside.
+fn first_touches(seat: &Seat) -> i64 {
+    let homeless = (seat.heap() - seat.heap_pages()).max(0);
+    (seat.sum(Layer::Pages(Touch::Reserved)) - homeless).max(0)
 }
 
 /// The blocks from before the trace that were freed and were too large to lie in a heap.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::model::{
     Ending, Event, HeapMode, Layer, Limit, Losses, Memory, Nanos, Probes, ProcessId, ProcessInfo,
-    SECOND, Status, Tick, TraceInfo,
+    SECOND, Status, Tick, Touch, TraceInfo,
 };
 
 const WINDOWS_SHOWN: usize = 1000;
@@ -181,7 +181,9 @@ impl Job {
         self.host.set(&self.timeline, host);
         // The processes of a job map much the same files.
         self.page_cache.set(&self.timeline, files.unwrap_or(0));
-        self.held.set(&self.timeline, host + layers(|_| true));
+        // Shutting down writes to every object, and so faults on each page that was ever shared.
+        self.held
+            .set(&self.timeline, host + layers(|layer| layer != Layer::Pages(Touch::Unshared)));
     }
 
     pub fn status(&self) -> Status {

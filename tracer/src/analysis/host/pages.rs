@@ -42,7 +42,9 @@ pub fn first_touch(view: &View<'_>, others: &[Finding]) -> Vec<Finding> {
     let written: f64 = findings.iter().map(|finding| finding.slope).sum();
     findings.retain(|finding| finding.slope > 0.0 && unclaimed > shared / 2.0 && unclaimed > 0.0);
     findings.iter_mut().for_each(|finding| finding.slope *= (unclaimed / written).min(1.0));
-    findings.extend(of(Touch::Reserved));
+    let mappings = rise(&view.job.accounts.mappings.medians(view.bounds()));
+    findings
+        .extend(of(Touch::Reserved).into_iter().filter(|finding| mappings >= finding.rise / 3.0));
     if findings.is_empty() {
         return findings;
     }

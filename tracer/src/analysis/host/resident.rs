@@ -9,7 +9,7 @@ use crate::{
         trend::{self, Shape},
         view::View,
     },
-    model::{Confidence, Kind, Layer, Memory, Touch, units::size},
+    model::{Confidence, Kind, Layer, Memory, SECOND, Touch, units::size},
 };
 
 const UNTRACED: &str = "resident memory";
@@ -32,7 +32,18 @@ pub fn drop_unreal(view: &View<'_>, findings: &mut Vec<Finding>) {
     findings.retain(|finding| match finding.shape {
         _ if finding.is_verified => true,
         Shape::Step { at, height, .. } => fall(at.saturating_sub(3), at + 1) < height * 0.65,
-        Shape::Plateau { settled_at, .. } => fall(0, settled_at) < finding.rise * 0.5,
+        Shape::Plateau { settled_at, .. } => {
+            // In the first period other lines replace their blocks too, so it is the last resort.
+            let floors = &finding.row.floors;
+            let later = floors
+                .last()
+                .zip(floors.get(2))
+                .map_or(0, |(last, early)| last.saturating_sub(*early));
+            match later as f64 >= finding.rise / 4.0 {
+                true => fall(1, settled_at) < later as f64 / 2.0,
+                false => fall(0, settled_at) < finding.rise / 2.0,
+            }
+        }
         _ => {
             let is_unreal = finding.slope <= deficit * 1.5 && finding.slope >= whole / 10.0;
             deficit -= if is_unreal { finding.slope } else { 0.0 };
@@ -75,7 +86,10 @@ pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
     let mut imports = view.members(|layer| layer.adds_up() || layer == Layer::Pages(Touch::Heap));
     imports.retain(|member| job.lines.get(member.stack).is_import);
     let bounded = bounded + view.bundle(imports).rise().max(0.0);
-    if finding.rise < View::notable(view.host_bytes()) || bounded > finding.rise / 2.0 {
+    // Allocators and runtimes creep for a while as they settle, and no stack shows it.
+    let is_settling = view.settled < 600 * SECOND;
+    let least = View::notable(view.host_bytes() * if is_settling { 5.0 } else { 1.0 });
+    if finding.rise < least || bounded > finding.rise / 2.0 {
         return None;
     }
     let rise = |(index, seat): (usize, &crate::analysis::seat::Seat)| {
