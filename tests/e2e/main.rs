@@ -10,6 +10,8 @@ mod epochs;
 mod gpu;
 mod harness;
 mod native;
+mod oom;
 mod python;
+mod smoke;
 mod tree;
 mod workloads;

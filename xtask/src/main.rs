@@ -12,6 +12,8 @@ mod test;
 mod tools;
 mod vm;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -48,8 +50,13 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let result = run(Task::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
         Task::Demo => demo::demo(),
         Task::Test { args } => test::test(&args),
         Task::Lint => lint::lint(),

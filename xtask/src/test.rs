@@ -19,6 +19,7 @@ const APT: &[&str] = &[
     "libmimalloc-dev",
     "libtcmalloc-minimal4",
     "nodejs",
+    "musl-tools",
     "python3",
     "sudo",
 ];

@@ -1,44 +1,17 @@
 //! Real binaries for the tests, and binutils' view of them.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-/// Passes `path` on. Without one the test skips visibly, or fails in CI.
-pub fn require(what: &str, path: Option<PathBuf>) -> Option<PathBuf> {
-    let path = path.filter(|path| path.exists());
-    if path.is_none() {
-        assert!(env::var_os("CI").is_none(), "{what} is not installed");
-        skip(what);
-    }
-    path
-}
+#[path = "../../../tests/e2e/support/machine.rs"]
+#[expect(dead_code, reason = "the end-to-end tests use the rest")]
+mod machine;
 
-pub fn skip(what: &str) {
-    // The harness hides `eprintln!` when a test passes.
-    writeln!(io::stderr(), "skipped: {what} is not installed").unwrap();
-}
-
-pub fn system_library(name: &str) -> Option<PathBuf> {
-    let folders = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
-    require(name, folders.iter().map(|folder| Path::new(folder).join(name)).find(|at| at.exists()))
-}
-
-/// A path under the folder that `MEMCREEP_TEST_TOOLS` names.
-pub fn tool(path: &str) -> Option<PathBuf> {
-    Some(Path::new(&env::var_os("MEMCREEP_TEST_TOOLS")?).join(path))
-}
-
-/// The entries of `folder` whose names begin with `prefix`.
-pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let wanted = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-    wanted.map(|entry| entry.path()).collect()
-}
+pub use machine::{pythons, root, site_package, system_library, tool};
 
 /// A command that is killed if it hangs.
 pub fn command(program: impl AsRef<Path>) -> Command {

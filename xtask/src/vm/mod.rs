@@ -22,7 +22,7 @@ use crate::{
 const CORE_TESTS: &[&str] = &["smoke::", "oom::"];
 
 /// What it takes to mount 9p, in the order of loading. A kernel may have some built in.
-const MODULES: &str = "virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
+const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
                        netfs fscache 9pnet 9pnet_virtio 9p";
 
 const RESULT: &str = "the tests ended with status ";
@@ -43,9 +43,9 @@ pub struct Options {
     /// Only this kernel
     #[arg(long, value_parser = KERNELS.map(|kernel| kernel.version))]
     kernel: Option<String>,
-    /// Emulate the processor even where KVM works
+    /// Use KVM instead of emulation. Inside some virtual machines it opens, and then hangs
     #[arg(long)]
-    emulate: bool,
+    kvm: bool,
     /// Run the tests whose names contain these, instead of the core tests
     tests: Vec<String>,
 }
@@ -66,7 +66,7 @@ pub fn test(options: &Options) -> Result<()> {
     let mut failed = Vec::new();
     for kernel in KERNELS.iter().filter(is_wanted) {
         let start = Instant::now();
-        if !boot(kernel, &job_script(kernel, &binary, &tests)?, options.emulate)? {
+        if !boot(kernel, &job_script(kernel, &binary, &tests)?, options.kvm)? {
             failed.push(kernel.version);
         }
         println!("Linux {} took {} s", kernel.version, start.elapsed().as_secs());
@@ -108,16 +108,14 @@ fn job_script(kernel: &Kernel, binary: &Path, tests: &[&str]) -> Result<String> 
 }
 
 /// Whether the script reported success.
-fn boot(kernel: &Kernel, script: &str, emulate: bool) -> Result<bool> {
+fn boot(kernel: &Kernel, script: &str, kvm: bool) -> Result<bool> {
     let files = tools::kernel_files(kernel.package)?;
     let scratch = tempfile::tempdir()?;
     let initramfs = initramfs(&files, script, scratch.path())?;
     let mut qemu = command("qemu-system-x86_64");
-    if !emulate && fs::File::options().write(true).open("/dev/kvm").is_ok() {
-        qemu.args(["-accel", "kvm"]);
-    }
+    qemu.args(["-accel", if kvm { "kvm" } else { "tcg" }]);
     let share = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
-    qemu.args(["-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3G", "-virtfs", share])
+    qemu.args(["-cpu", "max", "-smp", "2", "-m", "3G", "-virtfs", share])
         .args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"])
         .arg("-kernel")
         .arg(tools::entry(&files.join("boot"), "vmlinuz-")?)

@@ -17,23 +17,20 @@ use crate::{
         kernel::{Diagnostics, Kernel, Target, records},
         module::Modules,
     },
-    target::testing::{self, require},
+    target::testing::{self, root, site_package, tool},
 };
 
 fn libraries() -> Option<[PathBuf; 3]> {
-    let python = testing::tool("venv/lib").and_then(|lib| testing::entries(&lib, "python3").pop());
-    let package =
-        |path| require(path, python.as_ref().map(|at| at.join("site-packages").join(path)));
     Some([
-        require("libcuda", testing::tool("cuda-compat/cuda-compat/libcuda.so.1"))?,
-        package("nvidia/cu13/lib/libcudart.so.13")?,
-        package("torch/lib/libc10.so")?,
+        tool("cuda-compat/cuda-compat/libcuda.so.1")?,
+        site_package("nvidia/cu13/lib/libcudart.so.13")?,
+        site_package("torch/lib/libc10.so")?,
     ])
 }
 
 /// The symbols whose call was not reported, with its arguments and its status.
 fn silent_symbols(return_probes: bool) -> Option<Vec<&'static str>> {
-    require("root's privileges", rustix::process::geteuid().is_root().then(|| "/".into()))?;
+    root()?;
     let libraries = libraries()?;
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/gpu/jobs/call_each.py");
     let mut command = testing::command("python3");

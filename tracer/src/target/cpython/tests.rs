@@ -1,8 +1,8 @@
 use std::cell::RefCell;
+use std::fs;
 use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Stdio};
-use std::{env, fs};
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::*;
 use crate::target::memory::{ProcessMemory, ReadMemory};
-use crate::target::testing::{command, compile, entries, require, tool};
+use crate::target::testing::{command, compile, pythons};
 
 #[derive(Deserialize)]
 struct Facts {
@@ -133,23 +133,10 @@ impl Drop for Running {
     }
 }
 
-/// Every build of Python 3.`minor` that is installed.
-fn builds(minor: u8) -> Vec<PathBuf> {
-    let pyenv = env::var_os("PYENV_ROOT").map(PathBuf::from);
-    let pyenv = pyenv.or_else(|| Some(env::home_dir()?.join(".pyenv"))).unwrap_or_default();
-    let mut prefixes = entries(&pyenv.join("versions"), &format!("3.{minor}."));
-    prefixes.retain(|prefix| !prefix.to_string_lossy().ends_with('t'));
-    prefixes.extend(tool(&format!("python-3.{minor}")).into_iter().chain(["/usr".into()]));
-    let programs = prefixes.iter().map(|prefix| prefix.join(format!("bin/python3.{minor}")));
-    let found: Vec<_> = programs.filter(|path| path.exists()).collect();
-    require(&format!("Python 3.{minor}"), found.first().cloned());
-    found
-}
-
 #[test]
 fn every_release_reads_as_it_describes_itself() {
     for minor in 8..=14 {
-        for python in builds(minor) {
+        for python in pythons(minor) {
             let running = Running::start(&python, "pymalloc");
             let found = running.object_allocator();
             println!("checking {python:?}");

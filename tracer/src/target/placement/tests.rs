@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::target::testing::{compile, disassemble, entries, require, skip, system_library, tool};
+use crate::target::testing::{compile, disassemble, site_package, system_library, tool};
 
 /// Checks the placements in a spread of the file's functions against objdump. Operator new must
 /// have an exit wherever it is defined.
@@ -49,14 +49,9 @@ fn system_libraries_agree_with_objdump() {
 
 #[test]
 fn conda_and_torch_builds_agree_with_objdump() {
-    let python = require("conda's Python 3.14", tool("python-3.14/bin/python3.14"));
-    let packages = tool("venv/lib").and_then(|lib| entries(&lib, "python3").pop());
-    let c10 = require("PyTorch", packages.map(|at| at.join("site-packages/torch/lib/libc10.so")));
-    // Python alone does not always bring this one along, so even CI may lack it.
-    let runtime = tool("python-3.14/lib/libstdc++.so.6").filter(|path| path.exists());
-    if runtime.is_none() {
-        skip("conda's libstdc++");
-    }
+    let python = tool("python-3.14/bin/python3.14");
+    let runtime = tool("python-3.14/lib/libstdc++.so.6");
+    let c10 = site_package("torch/lib/libc10.so");
     [python, c10, runtime].iter().flatten().for_each(|path| check_against_objdump(path));
 }
 
