@@ -18,8 +18,17 @@ use crate::{
     test, tools,
 };
 
-/// What the guest runs unless told otherwise: tests whose names contain one of these.
-const CORE_TESTS: &[&str] = &["smoke::", "oom::"];
+/// What the guest runs unless told otherwise. Emulation is slow, so each stands for a kind of probe.
+const CORE_TESTS: &[&str] = &[
+    "gpu::totals::the_drivers_calls_are_exact",
+    "native::safety::quitting_or_killing_memcreep_leaves_no_probe",
+    "native::safety::a_forked_child_is_counted_and_then_left_clean",
+    "native::totals::every_entry_point_is_exact",
+    "native::totals::mappings_are_ranges_and_mallocs_own_count_once",
+    "native::totals::threads_that_share_one_cpu_are_exact",
+    "oom::the_recording_names_the_leak_and_the_kill",
+    "python::the_source_line_is_stored_unless_its_file_has_been_edited_since",
+];
 
 /// What it takes to mount 9p, in the order of loading. A kernel may have some built in.
 const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
@@ -54,14 +63,7 @@ pub fn test(options: &Options) -> Result<()> {
     tools::apt(&["busybox-static", "qemu-system-x86", "xz-utils"])?;
     test::fetch()?;
     let binary = build_tests()?;
-    let mut tests = Vec::from_iter(options.tests.iter().map(String::as_str));
-    if tests.is_empty() {
-        tests = CORE_TESTS.to_vec();
-    }
-    for name in &tests {
-        let listed = output(command(&binary).args(["--list", "--format=terse", name]))?;
-        ensure!(!listed.is_empty(), "no test is named like {name}");
-    }
+    let tests = test_arguments(&binary, &options.tests)?;
     let is_wanted = |kernel: &&Kernel| options.kernel.as_ref().is_none_or(|v| v == kernel.version);
     let mut failed = Vec::new();
     for kernel in KERNELS.iter().filter(is_wanted) {
@@ -85,6 +87,19 @@ fn build_tests() -> Result<PathBuf> {
     built
         .and_then(|built| built["executable"].as_str().map(PathBuf::from))
         .context("no test binary")
+}
+
+/// A name that matches nothing would pass unnoticed, so it is an error.
+fn test_arguments<'a>(binary: &Path, names: &'a [String]) -> Result<Vec<&'a str>> {
+    let (exact, names) = match names {
+        [] => (Some("--exact"), CORE_TESTS.to_vec()),
+        _ => (None, names.iter().map(String::as_str).collect()),
+    };
+    for name in &names {
+        let listed = output(command(binary).args(["--list", "--format=terse", name]).args(exact))?;
+        ensure!(!listed.is_empty(), "no test is named like {name}");
+    }
+    Ok(exact.into_iter().chain(names).collect())
 }
 
 fn job_script(kernel: &Kernel, binary: &Path, tests: &[&str]) -> Result<String> {
