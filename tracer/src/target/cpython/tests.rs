@@ -153,7 +153,7 @@ fn every_release_reads_as_it_describes_itself() {
 
 #[test]
 fn other_allocators_are_not_taken_for_the_object_allocator() {
-    for python in (8..=14).flat_map(builds) {
+    for python in (8..=14).flat_map(pythons) {
         for allocator in ["malloc", "debug"] {
             let found = Running::start(&python, allocator).object_allocator();
             assert_eq!(found, None, "{python:?} {allocator}");
@@ -198,7 +198,7 @@ impl ReadMemory for Noisy {
 
 #[test]
 fn random_memory_never_panics() {
-    for python in [8, 10, 14].into_iter().flat_map(builds) {
+    for python in [8, 10, 14].into_iter().flat_map(pythons) {
         let running = Running::start(&python, "pymalloc");
         let memory = Noisy(running.memory, RefCell::new(StdRng::seed_from_u64(2)));
         let mut survivors = 0;
