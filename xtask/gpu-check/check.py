@@ -191,7 +191,7 @@ class Check:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=float, default=10, help="the length of each leak")
+    parser.add_argument("--seconds", type=float, default=12, help="the length of each leak")
     parser.add_argument("--output", type=Path, help="a folder for the recordings")
     parser.add_argument("--memcreep", type=Path, default=HERE / "memcreep")
     parser.add_argument("--workload", type=Path, default=HERE / "workload.py")

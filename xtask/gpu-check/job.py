@@ -16,8 +16,9 @@ from typing import Any
 
 EPOCHS, STEPS = 20, 5
 KEPT_BYTES = 4 << 20
-# Long enough for memcreep to read NVML again.
-SETTLE_SECONDS = 2
+# A leak is followed by a rest of this share of its time, in which memcreep reads NVML again. After
+# a much longer one, it would rightly say that the growth has stopped.
+REST = 1 / 3
 
 kept: list[Any] = []
 
@@ -90,7 +91,8 @@ def main() -> None:
     workload = SimpleNamespace(**runpy.run_path(sys.argv[3]))
     for _ in range(3):
         workload.step()
-    truth = task(workload, float(sys.argv[2]))
+    seconds = float(sys.argv[2])
+    truth = task(workload, seconds)
     truth.update(
         gpu=workload.describe(),
         pid=os.getpid(),
@@ -99,7 +101,7 @@ def main() -> None:
         nvml=nvml_figures(),
     )
     print("truth", json.dumps(truth), flush=True)
-    time.sleep(SETTLE_SECONDS if task is not speed else 0)
+    time.sleep(seconds * REST if task is leak else 0)
     # With no clean-up, the last state that memcreep sees is the one just printed.
     os._exit(0)
 

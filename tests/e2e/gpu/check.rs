@@ -9,7 +9,7 @@ fn script() -> PathBuf {
 fn on_stand_ins(parts: &[&str], environment: &[(&str, &str)]) -> Option<Output> {
     let (machine, python) = Machine::with_torch()?;
     let mut check = machine.command(python);
-    check.arg(script()).args(["--seconds", "3", "--memcreep"]).arg(memcreep_path());
+    check.arg(script()).args(["--seconds", "6", "--memcreep"]).arg(memcreep_path());
     check.arg("--output").arg(machine.scratch.folder());
     check.arg("--workload").arg(source("jobs/gpu_check_workload.py")).arg("--only").args(parts);
     Some(output(check.envs(environment.iter().copied())))

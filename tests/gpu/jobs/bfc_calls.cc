@@ -10,7 +10,8 @@ static tsl::BFCAllocator on_device(CAPACITY * 6 / 5, false), on_host(8 * MIB, tr
 CASE(tensors, for (int at = 0; at < 3; at++) p = on_device.AllocateRaw(64, size, attributes);
      CHECK(p); on_device.DeallocateRaw(p); GPU(2 * size))
 CASE(staging, CHECK(on_host.AllocateRaw(64, size, attributes)); GPU(0); PINNED(8 * MIB))
-CASE(throwing, try { on_device.AllocateRaw(3, size, attributes); CHECK(!"thrown"); } catch (size_t) {}
+CASE(throwing,
+     try { on_device.AllocateRaw(3, size, attributes); CHECK(!"thrown"); } catch (size_t) {}
      CHECK(on_device.AllocateRaw(64, size, attributes)); GPU(size))
 CASE(scratch_space, CHECK(!on_device.AllocateRaw(64, CAPACITY, attributes));
      CHECK(on_device.AllocateRaw(64, size, attributes)); GPU(size))

@@ -19,7 +19,7 @@ static struct cache {
   size_t allocated, reserved;
 } caches[DEVICES];
 
-static bool is_set(const char *option) { return strstr(getenv("PYTORCH_ALLOC_CONF") ?: "", option); }
+static bool is_set(const char *name) { return strstr(getenv("PYTORCH_ALLOC_CONF") ?: "", name); }
 static bool is_expandable(void) { return is_set("expandable_segments:True"); }
 static bool is_async(void) { return is_set("backend:cudaMallocAsync"); }
 

@@ -166,7 +166,10 @@ int cuCtxDestroy_v2(Context context) {
 int cuCtxGetCurrent(Context *out) { return *out = current(), SUCCESS; }
 int cuCtxGetDevice(int *out) { return depth ? (*out = current()->device, SUCCESS) : NO_CONTEXT; }
 int cuCtxPushCurrent_v2(Context context) { return stack[depth++] = context, SUCCESS; }
-int cuCtxPopCurrent_v2(Context *out) { return depth ? (*out = stack[--depth], SUCCESS) : NO_CONTEXT; }
+
+int cuCtxPopCurrent_v2(Context *out) {
+  return depth ? (*out = stack[--depth], SUCCESS) : NO_CONTEXT;
+}
 
 int cuCtxSetCurrent(Context context) {
   if (depth) depth--;

@@ -33,7 +33,8 @@ static struct board *board;
 static bool has_quirk(const char *name) { return !strcmp(getenv("STANDIN_NVML") ?: "", name); }
 
 static Process process(unsigned pid, uint64_t bytes) {
-  return (Process){pid, has_quirk("unavailable") ? UINT64_MAX : has_quirk("zero") ? 0 : bytes, -1, -1};
+  bytes = has_quirk("unavailable") ? UINT64_MAX : has_quirk("zero") ? 0 : bytes;
+  return (Process){pid, bytes, -1, -1};
 }
 
 static int name(const char *format, Device device, char *out, unsigned room) {
@@ -43,10 +44,19 @@ static int name(const char *format, Device device, char *out, unsigned room) {
 
 int nvmlInit_v2(void) { return board = board ?: open_board(), SUCCESS; }
 int nvmlShutdown(void) { return SUCCESS; }
-int nvmlSystemGetDriverVersion(char *out, unsigned room) { return snprintf(out, room, "1.0"), SUCCESS; }
 int nvmlDeviceGetCount_v2(unsigned *out) { return *out = DEVICES, SUCCESS; }
-int nvmlDeviceGetUUID(Device device, char *out, unsigned room) { return name("GPU-%d", device, out, room); }
-int nvmlDeviceGetName(Device device, char *out, unsigned room) { return name("Stand-in %d", device, out, room); }
+
+int nvmlSystemGetDriverVersion(char *out, unsigned room) {
+  return snprintf(out, room, "1.0"), SUCCESS;
+}
+
+int nvmlDeviceGetUUID(Device device, char *out, unsigned room) {
+  return name("GPU-%d", device, out, room);
+}
+
+int nvmlDeviceGetName(Device device, char *out, unsigned room) {
+  return name("Stand-in %d", device, out, room);
+}
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *out) {
   return index < DEVICES ? (*out = &board->used[DEVICES - 1 - index], SUCCESS) : INVALID_ARGUMENT;
