@@ -6,7 +6,7 @@ use super::terminal::Terminal;
 use super::*;
 
 /// It comes within 2 s on an idle machine; this allows for one that is running other tests.
-const FIRST_SCREEN: Duration = Duration::from_secs(20);
+const FIRST_SCREEN: Duration = Duration::from_secs(40);
 
 fn open(scratch: &Scratch, words: &str) -> Terminal {
     Terminal::open(&shell(scratch, &format!("exec $MEMCREEP {words}")))

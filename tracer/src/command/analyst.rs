@@ -65,7 +65,8 @@ impl Analyst {
 
     fn digest(&self, events: &Receiver<Event>, out: &watch::Sender<Arc<Snapshot>>, pace: Duration) {
         let publish = || drop(out.send_replace(Arc::new(self.lock().snapshot())));
-        let (mut due, mut has_changed) = (Instant::now() + pace / 4, false);
+        // The first snapshots come sooner, since the very first knows little.
+        let (mut due, mut pause, mut has_changed) = (Instant::now(), pace / 16, false);
         loop {
             let wait = due.saturating_duration_since(Instant::now());
             let item = events.recv_timeout(if has_changed { wait } else { pace });
@@ -78,7 +79,8 @@ impl Analyst {
             let began = Instant::now();
             if began >= due && std::mem::take(&mut has_changed) {
                 publish();
-                due = Instant::now() + pace.max(began.elapsed() * REST);
+                due = Instant::now() + pause.max(began.elapsed() * REST);
+                pause = pace.min(pause * 2);
             }
         }
     }

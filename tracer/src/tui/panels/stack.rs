@@ -63,11 +63,10 @@ fn frame_lines(frame: &Frame, blamed: bool, full_width: Option<usize>) -> Vec<Li
     };
     let label = format!("{} {language:<4}", if blamed { '►' } else { ' ' });
     let style = if blamed { theme::frame(frame).bold() } else { theme::frame(frame) };
+    let name = text::without_templates(&frame.label());
     let mut lines = match full_width {
-        Some(width) => labelled(&label, &frame.label(), style, width, 4),
-        None => vec![
-            vec![Span::styled(label, theme::STRONG), Span::styled(frame.label(), style)].into(),
-        ],
+        Some(width) => labelled(&label, &name, style, width, 4),
+        None => vec![vec![Span::styled(label, theme::STRONG), Span::styled(name, style)].into()],
     };
     let path = frame.file.as_ref().or(frame.module.as_ref()).filter(|path| path.contains('/'));
     if let (Some(width), Some(path), Some(last)) = (full_width, path, lines.last_mut()) {
