@@ -108,7 +108,8 @@ fn nested_pid(settings: &Settings, task: u64) -> u32 {
     let pid: u64 = kernel(kernel(task, layout.task_group_leader), layout.task_thread_pid);
     let depth: u32 = kernel(pid, layout.pid_level);
     for level in 1..NAMESPACE_LEVELS + 1 {
-        if level > depth {
+        // Otherwise the compiler counts down from `depth`, and older verifiers see no end to it.
+        if opaque(level as usize) > depth as usize {
             break;
         }
         let upid = layout.pid_numbers.wrapping_add(level * UPID_SIZE);
