@@ -1,7 +1,7 @@
 //! Verdicts on lines whose every block is seen from its allocation to its free.
 
 use super::{
-    bundle::{Bundle, Member},
+    bundle::{Bundle, Member, range},
     finding::{Finding, scaled},
     series::add,
     trend::{self, Shape},
@@ -32,12 +32,6 @@ pub fn findings<'a>(view: &View<'a>, members: Vec<Member<'a>>, among: f64) -> Ve
         Some(finding)
     };
     judged.iter().filter(|(_, shape)| gain(*shape).is_some()).filter_map(finding).collect()
-}
-
-fn range(series: &[f64]) -> f64 {
-    let extremes = |(low, high): (f64, f64), value: &f64| (low.min(*value), high.max(*value));
-    let (low, high) = series.iter().fold((f64::MAX, f64::MIN), extremes);
-    high - low
 }
 
 fn gain(shape: Shape) -> Option<f64> {

@@ -5,7 +5,9 @@ use super::{
     series::{Series, bounded},
     timeline::Timeline,
 };
-use crate::model::{Balance, Layer, Nanos, Touch};
+use crate::model::{Balance, Books, Layer, Nanos, SECOND, Touch};
+
+const FIRST_MOMENTS: Nanos = 3 * SECOND;
 
 /// Each part's change since the trace began. They are read together, so they always balance.
 #[derive(Default)]
@@ -54,7 +56,33 @@ impl Accounts {
         }
     }
 
-    pub fn between(&self, from: Nanos, to: Nanos) -> Balance {
+    /// What went unexplained in the trace's first moments and has not moved since. It is memory
+    /// from before the trace that was half written as it began, and belongs to the baseline.
+    fn carried_over(&self, end: Nanos) -> i64 {
+        let early = self.unexplained.medians(&[FIRST_MOMENTS, 2 * FIRST_MOMENTS]);
+        let late = self.unexplained.medians(&[end - end / 4, end]);
+        let (early, late) = (early[0] as i64, late[0] as i64);
+        if end > 2 * FIRST_MOMENTS && (late - early).abs() < early.abs() / 2 { early } else { 0 }
+    }
+
+    /// `ends` are those of the epochs, and `end` is that of the trace.
+    pub fn books(&self, ends: &[Nanos], end: Nanos, is_attached: bool) -> Books {
+        let carried = if is_attached { self.carried_over(end) } else { 0 };
+        let unexplained = |at: Nanos| match at < FIRST_MOMENTS && carried != 0 {
+            true => 0,
+            false => self.unexplained.at(at).bytes - carried,
+        };
+        let between = |from, to| self.between(from, to, unexplained(to) - unexplained(from));
+        let starts = [0].iter().chain(ends);
+        Books {
+            baseline_bytes: self.baseline.map_or(0, |(total, _)| (total + carried).max(0) as u64),
+            total: between(0, end),
+            by_epoch: starts.zip(ends).map(|(from, to)| between(*from, *to)).collect(),
+            explained: None,
+        }
+    }
+
+    fn between(&self, from: Nanos, to: Nanos, unexplained: i64) -> Balance {
         let change = |series: &Series| series.at(to).bytes - series.at(from).bytes;
         let parts = Balance {
             change: 0,
@@ -64,7 +92,7 @@ impl Accounts {
             shared: change(&self.shared),
             unshared: change(&self.unshared),
             slack: change(&self.slack),
-            unexplained: change(&self.unexplained),
+            unexplained,
         };
         Balance { change: parts.parts().iter().map(|(_, bytes)| bytes).sum(), ..parts }
     }

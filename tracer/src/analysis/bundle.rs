@@ -97,6 +97,15 @@ impl<'a> Bundle<'a> {
         changes.into_iter().scan((0, 0), sum).collect()
     }
 
+    /// For memory that moves from one site to another, in which only the sum has a floor. It is
+    /// the lesser of the sums at each period's two ends.
+    pub fn sum_before_flooring(&mut self) {
+        let sums = self.history(self.bounds);
+        let known =
+            self.floors.iter_mut().zip(sums.windows(2)).filter(|(floor, _)| floor.is_finite());
+        known.for_each(|(floor, ends)| *floor = ends[0].0.min(ends[1].0) as f64);
+    }
+
     pub fn size_classes(&self) -> u64 {
         self.members.iter().fold(0, |classes, member| classes | member.track.size_classes)
     }
@@ -129,6 +138,13 @@ impl<'a> Bundle<'a> {
 /// The values that are known, in order.
 pub fn known(series: &[f64]) -> Vec<f64> {
     series.iter().copied().filter(|value| value.is_finite()).collect()
+}
+
+/// From the least of the known values to the greatest.
+pub fn range(series: &[f64]) -> f64 {
+    let extremes = |(low, high): (f64, f64), value: &f64| (low.min(*value), high.max(*value));
+    let (low, high) = series.iter().fold((f64::MAX, f64::MIN), extremes);
+    (high - low).max(0.0)
 }
 
 /// From the start of a series to its end, neither of which is left to one value.

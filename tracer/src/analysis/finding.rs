@@ -26,6 +26,8 @@ pub struct Finding {
     pub slope: f64,
     /// The allocator slack that grows with it, where the books cannot show that.
     pub slack: f64,
+    /// The most that it can still grow, if it has a bound.
+    pub bound: Option<f64>,
     /// How much it has grown.
     pub rise: f64,
     /// Each seat's share of the growth.
@@ -114,6 +116,7 @@ impl Finding {
             shape,
             slope,
             slack: 0.0,
+            bound: None,
             rise,
             seats,
             is_verified,
@@ -224,8 +227,8 @@ fn advice(kind: Kind, row: &Row) -> String {
             "Find what should free these blocks: a missing free or delete, or a container that is never emptied."
         }
         Kind::Leak if is_in("libc10") || row.measured == "tensors" => {
-            "Look for a tensor that outlives its step, such as a loss that is summed or appended \
-             with its graph: keep `x.detach()` or `x.item()` instead."
+            "Look for a tensor that outlives its step: a list or a hook that collects them, or a loss \
+             that is summed with its graph, where `x.detach()` or `x.item()` would do."
         }
         Kind::Leak => {
             "Look for a list, dict or cache that keeps what this line makes (`functools.lru_cache` \

@@ -1,7 +1,9 @@
 //! The answer in a sentence or two.
 
+use std::sync::Arc;
+
 use crate::model::{
-    Ending, Kind, Memory, Outlook, Row, Snapshot,
+    Ending, Frame, Kind, Language, Memory, Origin, Outlook, Row, Snapshot,
     units::{duration, size},
 };
 
@@ -42,8 +44,20 @@ pub fn headline(snapshot: &Snapshot) -> String {
     sentences.join(" ")
 }
 
+/// The blamed line and, if that is native, the user's Python line that led to it.
+fn place(row: &Row) -> String {
+    let is_script =
+        |frame: &&Arc<Frame>| (frame.language, frame.origin) == (Language::Python, Origin::User);
+    let script =
+        row.stack.iter().rfind(is_script).filter(|frame| Some(&***frame) != row.blamed_frame());
+    match script.and_then(|frame| frame.place()) {
+        Some(caller) => format!("{} (under {caller})", row.label()),
+        None => row.label(),
+    }
+}
+
 fn finding(row: &Row) -> String {
-    let (line, rate) = (row.label(), size(row.rate.per_epoch as u64));
+    let (line, rate) = (place(row), size(row.rate.per_epoch as u64));
     let memory = match row.memory {
         Memory::Host => "",
         Memory::Gpu => " of GPU memory",
@@ -82,6 +96,6 @@ fn finding(row: &Row) -> String {
         Kind::Plateau if verdict.alarm => format!("{line} is levelling off, but above the limit."),
         _ if row.stack.is_empty() => format!("The job has risen to {held}{memory}."),
         Kind::Plateau => format!("{line} levels off near {held}{memory}."),
-        Kind::Step => format!("{line} jumped to {held}{memory}, and stays there."),
+        Kind::Step => format!("{line} jumped, and stays at {held}{memory}."),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{job::Job, seat::Seat};
-use crate::model::{Layer, Memory, Nanos, Probes, Profile, Sample, Touch};
+use crate::model::{Layer, Memory, Nanos, Probes, Profile, Sample, Status, Touch};
 
 /// When to take a profile.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -24,6 +24,7 @@ pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
             (end, timeline.epochs[index].label())
         }
         Moment::Peak => (timeline.peak_at(memory), "at the peak".to_owned()),
+        _ if job.status() == Status::Open => (settled, "latest".to_owned()),
         _ => (settled, "at the end".to_owned()),
     };
     let mut samples = Vec::new();

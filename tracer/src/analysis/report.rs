@@ -18,7 +18,7 @@ use super::{
     view::View,
 };
 use crate::model::{
-    Books, Memory, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds,
+    Books, Gauge, Memory, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds,
 };
 
 const STEADY_ROWS: usize = 100;
@@ -54,7 +54,10 @@ pub fn snapshot(job: &Job) -> Snapshot {
             .iter()
             .map(|process| process_row(&view, process, &findings))
             .collect(),
-        host: gauge(&view, &job.host, job.limit, growth.slope),
+        host: Gauge {
+            rate: periods.rate(growth.slope),
+            ..gauge(&view, &job.host, job.limit, growth.lasting)
+        },
         page_cache_bytes: job.page_cache.at(settled).bytes as u64,
         gpus: job.devices.gpus(&view, &findings),
         gpu_use: job.devices.uses(&view),
@@ -133,15 +136,9 @@ fn process_row(view: &View<'_>, process: &Process, findings: &[Finding]) -> Proc
 }
 
 fn books(job: &Job, settled: Nanos, explained: Option<f64>) -> Books {
-    let accounts = &job.accounts;
-    let ends = job.timeline.epoch_ends(settled);
-    let starts = [0].into_iter().chain(ends.iter().copied());
-    Books {
-        baseline_bytes: accounts.baseline.map_or(0, |(total, _)| total as u64),
-        total: accounts.between(0, settled),
-        by_epoch: starts.zip(&ends).map(|(from, to)| accounts.between(from, *to)).collect(),
-        explained,
-    }
+    let is_attached = job.trace.has_probes() && !job.trace.from_start;
+    let books = job.accounts.books(&job.timeline.epoch_ends(settled), settled, is_attached);
+    Books { explained, ..books }
 }
 
 fn tracing(job: &Job) -> Tracing {

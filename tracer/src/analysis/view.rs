@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    bundle::{Bundle, Member, known},
+    bundle::{Bundle, Member, known, range},
     job::Job,
     periods::Periods,
     seat::Seat,
@@ -105,8 +105,12 @@ impl<'a> View<'a> {
                     && self.periods.rate(slope).per_second * SLOWEST_DOUBLING >= among
                     && !self.may_be_a_cycle(series, since)
             }
-            Shape::Plateau { from, level, .. } => level - from >= Self::notable(among),
-            Shape::Step { height, .. } => height >= Self::notable(among),
+            // Every line rises from nothing in the first period, and a noisy one may seem to level off.
+            Shape::Plateau { from, level, settled_at } => {
+                let noise = range(series.get(settled_at..).unwrap_or_default());
+                settled_at > 1 && level - from >= Self::notable(among).max(noise)
+            }
+            Shape::Step { at, height, .. } => at > 1 && height >= Self::notable(among),
         };
         if matters { shape } else { Shape::Flat }
     }

@@ -4,6 +4,7 @@
 //! are seen only at times, `pages` what is resident without being allocated, and `resident`
 //! holds all of them against what the kernel counts.
 
+mod containers;
 mod heap;
 mod objects;
 mod pages;
@@ -26,6 +27,7 @@ pub fn findings(view: &View<'_>) -> Vec<Finding> {
     findings.extend(heap::gapped(view));
     findings.extend(objects::findings(view));
     findings.extend(pages::first_touch(view, &findings));
+    containers::join(view, &mut findings);
     findings.extend(pages::own_heap(view, &findings));
     resident::drop_unreal(view, &mut findings);
     findings.extend(pages::copy_on_write(view, &findings));

@@ -15,11 +15,8 @@ pub fn findings(view: &View<'_>) -> Vec<Finding> {
     let mut members = view.members(|layer| layer == Layer::Arena);
     members.retain(|member| !view.job.lines.get(member.stack).is_import);
     let mut arenas = view.at_full_speed(members);
-    // An arena that empties is given back whoever mapped it, so only their sum has a meaningful floor.
-    let sums = arenas.history(view.bounds());
-    let ends = sums.windows(2).map(|ends| ends[0].0.min(ends[1].0) as f64);
-    let known = arenas.floors.iter_mut().zip(ends).filter(|(floor, _)| floor.is_finite());
-    known.for_each(|(floor, end)| *floor = end);
+    // An arena that empties is given back whoever mapped it.
+    arenas.sum_before_flooring();
     let shape = view.judge(&arenas.floors, 1, 0.0, view.host_bytes());
     let Some(per_second) = view.pace(&arenas, shape) else { return Vec::new() };
     let owners = owners(view, Layer::Objects, &arenas.seats(), per_second);

@@ -115,12 +115,14 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
 
     let inherited =
         |(_, seat): (usize, &crate::analysis::seat::Seat)| seat.inherited.at(view.settled).bytes;
+    let left = view.seats().map(inherited).sum::<i64>();
+    finding.bound = Some(left as f64);
     finding.evidence = format!(
         "Forked processes have copied about {} of pages that they shared, most of all at this line, \
          and {}. Nothing is allocated and no process's RSS shows it. Up to {} more could be copied.",
         size(finding.row.live_bytes),
         if finding.alarm { "go on doing so" } else { "have all but stopped" },
-        size(view.seats().map(inherited).sum::<i64>() as u64),
+        size(left as u64),
     );
     Some(finding)
 }

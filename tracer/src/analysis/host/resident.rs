@@ -116,7 +116,7 @@ pub fn sound_alarms(view: &View<'_>, findings: &mut [Finding]) {
             Kind::Plateau | Kind::FirstTouch => finding.still_to_come(),
             _ => continue,
         };
-        finding.alarm = to_come > room.max(0.0);
+        (finding.alarm, finding.bound) = (to_come > room.max(0.0), Some(to_come));
         if finding.slope > 0.0 || finding.alarm {
             let verdict = if finding.alarm { "passes" } else { "is within" };
             finding.say(&format!(
@@ -131,6 +131,8 @@ pub fn sound_alarms(view: &View<'_>, findings: &mut [Finding]) {
 pub struct Growth {
     /// Bytes per period.
     pub slope: f64,
+    /// The part of it that will not stop before the limit.
+    pub lasting: f64,
     /// The share of it that the findings explain.
     pub explained: Option<f64>,
 }
@@ -143,7 +145,7 @@ pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
     let (named, unnamed) =
         (of(&|f| f.row.measured != UNTRACED), of(&|f| f.row.measured == UNTRACED));
     if named + unnamed <= 0.0 {
-        return Growth { slope: 0.0, explained: None };
+        return Growth { slope: 0.0, lasting: 0.0, explained: None };
     }
     let accounts = &view.job.accounts;
     let slack = match of(&|finding| finding.kind == Kind::Fragmentation) > 0.0 {
@@ -160,5 +162,8 @@ pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
         of(&|finding| finding.row.measured == "resident heap pages") * (1.0 - 1.0 / SAMPLING_ERROR);
     let accounted = named + (slack + rest - corrected).max(pinned);
     let slope = if least > 1.5 * accounted { least } else { accounted };
-    Growth { slope, explained: Some(((named + pinned) / slope).min(1.0)) }
+    let room = view.job.limit.map_or(0.0, |limit| limit.bytes as f64 - view.host_bytes());
+    let passing = of(&|finding| finding.bound.is_some_and(|bound| bound < room));
+    let lasting = if passing >= named + unnamed { 0.0 } else { slope - passing };
+    Growth { slope, lasting, explained: Some(((named + pinned) / slope).min(1.0)) }
 }

@@ -68,6 +68,7 @@ fn first_touch_is_an_alarm_only_if_the_buffer_will_not_fit() {
             story.resident(tick * MIB);
         });
         story.only(Kind::FirstTouch, alarm, "store");
+        assert_eq!(story.analysis.snapshot().host.forecast.is_some(), alarm);
     }
 }
 
@@ -86,4 +87,29 @@ fn growth_that_no_stack_explains_is_shown_as_unexplained() {
         assert_eq!(books.explained, Some(0.0));
         assert_near(books.total.unexplained as f64, 200 * MIB);
     }
+}
+
+#[test]
+fn a_vector_that_doubles_as_it_fills_is_a_leak() {
+    let mut story = Story::new();
+    story.epochs(20, |story, tick| {
+        let capacity = (tick * MIB).next_power_of_two();
+        story.level(Layer::Heap, "push", capacity);
+        story.level(Layer::Chunk, "push", capacity);
+        story.level(Layer::Pages(Touch::Chunk), "push", capacity / 2);
+        story.level(Layer::Pages(Touch::Reserved), "push", tick * MIB - capacity / 2);
+        story.resident(tick * MIB);
+    });
+    assert_near(story.only(Kind::Leak, true, "push").rate.per_epoch, 10 * MIB);
+}
+
+#[test]
+fn a_block_that_was_half_written_at_attach_is_part_of_the_baseline() {
+    let mut story = Story::new();
+    story.epochs(20, |story, tick| {
+        story.level(Layer::Heap, "keep", tick * MIB);
+        story.resident((tick + 70) * MIB);
+    });
+    let books = story.analysis.snapshot().books;
+    assert_eq!((books.baseline_bytes, books.total.unexplained), (BASE + 70 * MIB, 0));
 }
