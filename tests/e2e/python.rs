@@ -86,6 +86,23 @@ versions! {
 }
 
 #[test]
+fn code_at_a_recycled_address_is_not_taken_for_the_old() {
+    need!(root());
+    let (python, scratch) = (need!(system_python()), Scratch::new());
+    let mut job = Process::spawn(Command::new(python).arg(job_file("python/recycled.py")));
+    job.expect_line("ready");
+    let trace = scratch.attach(&job, &EVERY_BLOCK);
+    for label in ["first", "second"] {
+        job.send_line("");
+        job.expect_line("kept");
+        trace.mark(label);
+    }
+    let folded = trace.stop().folded(&[]);
+    let blocks = |frame| folded.bytes(&[frame, "malloc"]) / SIZE;
+    assert_eq!(["<module> (first.py:1)", "<module> (second.py:1)"].map(blocks), [1, 1]);
+}
+
+#[test]
 fn a_free_threaded_interpreter_gets_native_stacks_and_a_message() {
     need!(root());
     let (python, scratch) = (need!(tool("python-3.14t/bin/python3.14t")), Scratch::new());

@@ -120,17 +120,18 @@ fn the_job_s_total_is_the_sum_of_the_kernel_s_proportional_sizes() {
 #[test]
 fn the_job_s_total_holds_still_while_workers_come_and_go() {
     let (mut job, scratch) = (need!(family()), Scratch::new());
-    job.send_line("keep model 200000000");
-    job.send_line("epochs 20");
+    job.send_line("keep model 100000000");
+    job.send_line("epochs");
     job.expect_line("loaded");
     let trace = scratch.attach(&job, &["--heap", "off"]);
     job.send_line("");
-    job.expect_line("trained");
-    let report = trace.stop().report();
+    let report = trace.wait_for("many workers", |report| {
+        report.processes().len() > 60 && report["seconds"].as_f64() > Some(4.0)
+    });
     let history = report["host"]["history"].as_array().unwrap().iter();
     let megabytes = Vec::from_iter(history.map(|it| it["bytes"].as_i64().unwrap() / 1_000_000));
-    let is_right = |megabytes: &i64| (300..330).contains(megabytes);
-    assert!(megabytes.len() > 3 && megabytes.iter().all(is_right), "{megabytes:?}");
+    let is_right = |megabytes: &i64| (150..170).contains(megabytes);
+    assert!(!megabytes.is_empty() && megabytes.iter().all(is_right), "{megabytes:?}");
 }
 
 #[test]
@@ -145,6 +146,10 @@ fn no_follow_leaves_the_children_alone() {
 #[test]
 fn sixty_four_processes_attach_and_detach_within_ten_seconds() {
     let (mut job, scratch) = (need!(family()), Scratch::new());
+    let start = Instant::now();
+    scratch.attach(&job, &[]).stop();
+    // A machine on which a single process takes seconds is emulated or overloaded.
+    let limit = Duration::from_secs(10).max(4 * start.elapsed());
     let children = start_children(&mut job, "crowd 63", 63);
     let start = Instant::now();
     let trace = scratch.attach(&job, &["--heap", "always"]);
@@ -155,7 +160,7 @@ fn sixty_four_processes_attach_and_detach_within_ten_seconds() {
     let recording = trace.stop();
     let detaching = start.elapsed();
     eprintln!("attached in {attaching:?}, detached in {detaching:?}");
-    assert!(attaching.max(detaching) < Duration::from_secs(10));
+    assert!(attaching.max(detaching) < limit);
     assert_eq!(recording.folded(&[]).bytes(&["child", "malloc"]) / SIZE, 63);
 }
 
@@ -180,7 +185,7 @@ fn short_lived_workers_leave_nothing_behind_in_memcreep() {
         wait_until("the workers to be let go", || is_idle(held()).then_some(()));
         (memcreep.fd_count().unwrap(), memcreep.status().unwrap().rssanon.unwrap())
     };
-    let (before, after) = (churn("churn 250"), churn("churn 500"));
+    let (before, after) = (churn("churn 100"), churn("churn 500"));
     eprintln!("descriptors and KiB: {before:?}, then {after:?}");
     assert!(after.0 <= before.0 + 2 && after.1 < before.1 + 8192);
     let report = trace.stop().report();

@@ -27,7 +27,9 @@ def nested():
 def split():
     for byte in f"\x1b[1mEPOCH 7\x1b[0m {SECRET}\n".encode():
         os.write(2, bytes([byte]))
-    os.writev(1, [b"Train Epo", b"ch: 8 [0/60000]", b"\n"])
+    # .NET's console writes to a duplicate too.
+    os.writev(os.dup(1), [b"Train Epo", b"ch: 8 [0/60000]", b"\n"])
+    os.write(os.open(os.devnull, os.O_WRONLY), b"Train Epoch: 50 is not on the console\n")
 
 
 def ranks():

@@ -1,5 +1,6 @@
 """Starts children in every way, on command. Each keeps a block under its own name on SIGUSR1."""
 
+import itertools
 import mmap
 import multiprocessing
 import os
@@ -82,9 +83,9 @@ def overlap():
     kept.append(inherited)
 
 
-def epochs(count):
+def epochs():
     """Workers that read a dataset in shared memory, and are made anew again and again."""
-    dataset = mmap.mmap(-1, 100_000_000)
+    dataset = mmap.mmap(-1, 50_000_000)
     dataset.write(b"x" * len(dataset))
     kept.append(dataset)
     say("loaded")
@@ -94,10 +95,9 @@ def epochs(count):
         dataset[:: mmap.PAGESIZE]
         time.sleep(seconds)
 
-    for epoch in range(int(count)):
+    for epoch in itertools.count():
         for pid in [forked(work, 0.003 * (epoch % 10) * worker) for worker in range(4)]:
             os.waitpid(pid, 0)
-    say("trained")
 
 
 if __name__ == "__main__":

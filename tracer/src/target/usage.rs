@@ -69,7 +69,10 @@ pub fn sharing(thread: u32) -> Option<Sharing> {
     // The kernel adds up the kinds of shared page. At least half of any such page is others' share.
     let both = field("Shared_Dirty")? + field("Swap")?;
     let most = Overcount {
-        anonymous: both.saturating_sub(shared).clamp(anonymous, 2 * anonymous),
+        anonymous: both
+            .saturating_sub(shared)
+            .min(resident.anonymous)
+            .clamp(anonymous, 2 * anonymous),
         shared: resident.shared.min(2 * shared),
     };
     Some(Sharing { proportional: Overcount { anonymous, shared }, most })
