@@ -7,6 +7,8 @@ pub mod support;
 mod command;
 mod containers;
 mod epochs;
+mod exports;
+mod fuzz;
 mod gpu;
 mod harness;
 mod native;

@@ -5,6 +5,7 @@ mod bench;
 mod demo;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod gpu_check;
 mod lint;
 mod shell;
@@ -28,6 +29,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Feed mutated input to the recording, ELF and CPython readers
+    Fuzz(fuzz::Options),
     /// Check formatting and run clippy and ruff, with warnings denied
     Lint,
     /// Compile the probes into tracer-ebpf/prebuilt
@@ -59,6 +62,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::demo(),
         Task::Test { args } => test::test(&args),
+        Task::Fuzz(options) => fuzz::fuzz(options),
         Task::Lint => lint::lint(),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::VmTest(options) => vm::test(&options),

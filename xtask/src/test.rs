@@ -11,8 +11,10 @@ use crate::{
 
 const APT: &[&str] = &[
     "binutils",
+    "chromium",
     "g++",
     "gcc",
+    "golang-go",
     "iproute2",
     "libcap2-bin",
     "libjemalloc2",
@@ -28,7 +30,7 @@ const APT: &[&str] = &[
 const SERVERS: &[(&str, &[&str])] =
     &[("prometheus", &["prometheus"]), ("slurm", &["slurmctld", "slurmd", "slurm-client"])];
 
-pub const PYPI: &[&str] = &["numpy", "torch==2.16.0", "tqdm"];
+pub const PYPI: &[&str] = &["jsonschema", "numpy", "torch==2.16.0", "tqdm"];
 
 /// Environments, each with its packages. Tests find their programs by name.
 const CONDA: &[(&str, &[&str])] = &[

@@ -3,6 +3,7 @@
 mod bad_input;
 mod epochs;
 mod listen;
+mod many;
 mod recording;
 mod run;
 mod screen;

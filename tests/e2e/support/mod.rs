@@ -13,7 +13,9 @@
 //! assert_eq!(recording.folded(&[]).bytes(&["main", "leak"]), 4096);
 //! ```
 
+pub mod fuzz;
 mod machine;
+mod made_up;
 mod process;
 mod recording;
 mod scratch;
@@ -22,6 +24,7 @@ mod trace;
 pub use std::process::Command;
 
 pub use machine::*;
+pub use made_up::{MadeUp, record};
 pub use process::{Output, Process, in_namespaces, output, wait_until};
 pub use recording::{Finding, Folded, Recording, Report};
 pub use rustix::process::Signal;

@@ -11,7 +11,9 @@ pub fn headline(snapshot: &Snapshot) -> String {
     let mut sentences = Vec::new();
     let mut processes = snapshot.processes.iter();
     if let Some(killed) = processes.find(|process| process.ending == Some(Ending::OutOfMemory)) {
-        sentences.push(format!("The kernel killed PID {}: it ran out of memory.", killed.pid));
+        let host = snapshot.nodes.first().map(|_| format!(" on {}", killed.host));
+        let (pid, host) = (killed.pid, host.unwrap_or_default());
+        sentences.push(format!("The kernel killed PID {pid}{host}: it ran out of memory."));
     }
     if let Some(failure) = snapshot.gpu_failures.last() {
         let asker = &failure.asked_by;

@@ -16,6 +16,7 @@ mod host;
 mod job;
 mod lines;
 mod looks;
+pub mod merge;
 mod owners;
 mod periods;
 mod processes;
@@ -58,11 +59,11 @@ impl Analysis {
         self.0.timeline.epoch_numbered(number)
     }
 
-    pub fn epoch_count(&self) -> usize {
-        self.0.timeline.epochs.len()
-    }
-
     pub fn profile(&self, memory: Memory, moment: Moment) -> Profile {
         profile::profile(&self.0, memory, moment)
+    }
+
+    fn title(&self, memory: Memory, moment: Moment) -> String {
+        profile::locate(&self.0, memory, moment).1
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{job::Job, seat::Seat};
-use crate::model::{Layer, Memory, Nanos, Probes, Profile, Sample, Status, Touch};
+use crate::model::{
+    Layer, Memory, Nanos, Probes, Profile, Sample, Status, Touch, seconds, units::duration,
+};
 
 /// When to take a profile.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -13,9 +15,11 @@ pub enum Moment {
     /// The end of the epoch at this index.
     Epoch(usize),
     Peak,
+    At(Nanos),
 }
 
-pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
+/// The time of a moment, and the title of its profile.
+pub fn locate(job: &Job, memory: Memory, moment: Moment) -> (Nanos, String) {
     let (timeline, settled) = (&job.timeline, job.settled_at());
     let (at, when) = match moment {
         Moment::Epoch(index) if index < timeline.epochs.len() => {
@@ -24,9 +28,16 @@ pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
             (end, timeline.epochs[index].label())
         }
         Moment::Peak => (timeline.peak_at(memory), "at the peak".to_owned()),
+        Moment::At(at) => (at, format!("after {}", duration(seconds(at)))),
         _ if job.status() == Status::Open => (settled, "latest".to_owned()),
         _ => (settled, "at the end".to_owned()),
     };
+    let command = job.processes.root().map_or("job", |root| &root.info.command);
+    (at, format!("{command}, {when}"))
+}
+
+pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
+    let (at, title) = locate(job, memory, moment);
     let mut samples = Vec::new();
     for seat in &job.seats {
         let is_shown = shown_layers(seat, at);
@@ -43,8 +54,7 @@ pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
             blocks: point.blocks as u64,
         }));
     }
-    let command = job.processes.root().map_or("job", |root| &root.info.command);
-    Profile { title: format!("{command}, {when}"), memory, samples }
+    Profile { title, memory, samples }
 }
 
 /// The layers that together hold each of a seat's bytes once.

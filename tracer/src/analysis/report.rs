@@ -21,7 +21,7 @@ use crate::model::{
     Books, Gauge, Memory, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds,
 };
 
-const STEADY_ROWS: usize = 100;
+pub const STEADY_ROWS: usize = 100;
 
 pub fn snapshot(job: &Job) -> Snapshot {
     let (settled, now) = (job.settled_at(), job.timeline.now);
@@ -67,6 +67,7 @@ pub fn snapshot(job: &Job) -> Snapshot {
         tracing: tracing(job),
         notes: job.notes.iter().cloned().chain(unjudged).collect(),
         settled_at: settled,
+        ..Snapshot::default()
     };
     let steady = steady_rows(&view, &snapshot.rows);
     snapshot.rows.extend(steady);

@@ -118,6 +118,10 @@ impl EpochStart {
         }
     }
 
+    pub fn first_label(&self) -> &str {
+        &self.label
+    }
+
     fn last_label(&self) -> &str {
         self.through.as_deref().unwrap_or(&self.label)
     }

@@ -252,6 +252,7 @@ fn empty_row(memory: Memory, device: Device, measured: &'static str) -> Row {
         device,
         measured,
         pids: Vec::new(),
+        shares: Vec::new(),
         live_bytes: 0,
         live_blocks: 0,
         rate: Rate::default(),

@@ -20,7 +20,7 @@ use crate::{
 /// How many events can wait while a snapshot is taken.
 const QUEUE: usize = 1 << 14;
 /// A snapshot is followed by a pause at least this many times as long as it took.
-const REST: u32 = 9;
+pub const REST: u32 = 9;
 
 #[derive(Clone)]
 pub struct Analyst {

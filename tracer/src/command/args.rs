@@ -34,7 +34,7 @@ pub enum Verb {
     View(Recordings),
     /// Print the verdicts on recordings
     Report(Report),
-    /// Write a flame graph or a profile from recordings
+    /// Write a flame graph, a profile or an HTML report from recordings
     Export(Export),
     /// Begin an epoch now, in a job that is being traced
     Mark(Mark),
@@ -171,6 +171,7 @@ pub enum Format {
     Svg,
     Pprof,
     Speedscope,
+    Html,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -16,6 +16,7 @@ mod generate;
 mod job;
 mod listen;
 mod mark;
+mod merged;
 mod privilege;
 mod recorder;
 mod replay;

@@ -1,25 +1,28 @@
 //! Reads recordings into an analysis.
 
-use std::{path::PathBuf, sync::mpsc::SyncSender, thread, time::Duration};
+use std::{path::Path, sync::mpsc::SyncSender, thread, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use indicatif::ProgressBar;
 
-use super::{analyst::Analyst, console};
+use super::analyst::Analyst;
 use crate::{analysis::Analysis, model::Event, recording::Reader};
 
 /// How often a growing recording is looked at.
 const POLL: Duration = Duration::from_millis(200);
-/// The parts that the progress bar counts in.
-const STEPS: u64 = 1000;
+/// The parts that the progress bar counts each file in.
+pub const STEPS: u64 = 1000;
 
-/// All that the recordings hold so far, and a reader for what is added.
-pub fn load(files: &[PathBuf]) -> Result<(Analysis, Reader)> {
-    let [file] = files else { bail!("recordings cannot be merged yet; name one") };
+/// All that a recording holds so far, and a reader for what is added.
+pub fn load(file: &Path, progress: &ProgressBar) -> Result<(Analysis, Reader)> {
     let (mut analysis, mut reader) = (Analysis::default(), Reader::open(file)?);
-    let progress = console::progress("reading", Some(STEPS));
+    let mut shown = 0;
     while let Some(event) = reader.next_event()? {
         analysis.apply(event);
-        progress.set_position((reader.progress() * STEPS as f64) as u64);
+        if let steps @ 1.. = ((reader.progress() * STEPS as f64) as u64).saturating_sub(shown) {
+            progress.inc(steps);
+            shown += steps;
+        }
     }
     if reader.damaged() {
         analysis.mark_damaged();

@@ -4,12 +4,18 @@ use std::{
     env, io,
     path::Path,
     pin::pin,
-    sync::mpsc::{self, Sender},
+    sync::{
+        Arc,
+        mpsc::{self, Sender},
+    },
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use tokio::{sync::mpsc::unbounded_channel, task::spawn_blocking};
+use tokio::{
+    sync::{mpsc::unbounded_channel, watch},
+    task::spawn_blocking,
+};
 
 use super::{
     analyst::Analyst,
@@ -20,7 +26,7 @@ use crate::{
     analysis::Moment,
     capture::Command,
     export::svg,
-    model::{Memory, Profile},
+    model::{Memory, Profile, Snapshot},
     tui::{self, Link, Reply, Request},
 };
 
@@ -32,15 +38,33 @@ pub fn is_possible() -> bool {
     console::is_ours(io::stdout()) && env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
+/// What the screen is fed from.
+pub trait Source: Clone + Send + 'static {
+    fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>>;
+
+    /// It may take long, so it is not for the thread that runs tokio.
+    fn profile(&self, memory: Memory, moment: Moment) -> Result<Profile>;
+}
+
+impl Source for Analyst {
+    fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.clone()
+    }
+
+    fn profile(&self, memory: Memory, moment: Moment) -> Result<Profile> {
+        Ok(self.profile(memory, moment))
+    }
+}
+
 /// Returns when the user quits or `end` returns, with the terminal restored.
 pub async fn show(
-    analyst: &Analyst,
+    source: &impl Source,
     commands: Option<&Sender<Command>>,
     recording: &Path,
     end: impl Future,
 ) -> Result<()> {
     let ((requests, mut asked), (answers, replies)) = (unbounded_channel(), mpsc::channel());
-    let (snapshots, live) = (analyst.snapshots.clone(), commands.is_some());
+    let (snapshots, live) = (source.snapshots(), commands.is_some());
     let screen = spawn_blocking(move || tui::run(Link { snapshots, requests, replies, live }));
     let steer = |command| commands.map(|commands| commands.send(command));
     let mut end = pin!(end);
@@ -51,17 +75,17 @@ pub async fn show(
             Request::Mark => drop(steer(Command::Mark(None, None))),
             Request::HeapMode(mode) => drop(steer(Command::HeapMode(mode))),
             Request::Profile { memory, epoch } | Request::Export { memory, epoch } => {
-                let (analyst, answers) = (analyst.clone(), answers.clone());
+                let (source, answers) = (source.clone(), answers.clone());
                 let stem = recording.with_extension("");
                 spawn_blocking(move || {
                     let profile =
-                        analyst.profile(memory, epoch.map_or(Moment::Settled, Moment::Epoch));
-                    let _ = answers.send(match request {
-                        Request::Export { .. } => Reply::Message(
-                            export(&profile, &stem).unwrap_or_else(|error| format!("{error:#}")),
-                        ),
-                        _ => Reply::Profile(profile),
+                        source.profile(memory, epoch.map_or(Moment::Settled, Moment::Epoch));
+                    let reply = profile.and_then(|profile| match request {
+                        Request::Export { .. } => export(&profile, &stem).map(Reply::Message),
+                        _ => Ok(Reply::Profile(profile)),
                     });
+                    let _ = answers
+                        .send(reply.unwrap_or_else(|error| Reply::Message(format!("{error:#}"))));
                 });
             }
         }

@@ -106,6 +106,7 @@ fn steady_row() -> Row {
         device: None,
         measured: "heap blocks",
         pids: vec![41],
+        shares: Vec::new(),
         live_bytes: 900 * MIB,
         live_blocks: 12,
         rate: Rate::default(),
@@ -203,6 +204,7 @@ pub fn snapshot() -> Snapshot {
         },
         page_cache_bytes: 3 * GIB,
         gpus: vec![Gpu {
+            host: None,
             index: 0,
             uuid: "GPU-1234".into(),
             name: "Test GPU".into(),
@@ -211,6 +213,7 @@ pub fn snapshot() -> Snapshot {
             capacity_bytes: Some(16 * GIB),
         }],
         gpu_use: vec![GpuUse {
+            host: None,
             pid: 41,
             device: Some(0),
             nvml_bytes: None,
@@ -227,6 +230,7 @@ pub fn snapshot() -> Snapshot {
             explained: Some(0.927),
         },
         gpu_failures: vec![GpuFailureReport {
+            host: None,
             seconds: 390.0,
             pid: 41,
             device: Some(0),
@@ -246,7 +250,34 @@ pub fn snapshot() -> Snapshot {
         },
         notes: vec!["PID 42 has no symbols for libloader.so.".into()],
         settled_at: 395 * SECOND,
+        ..Snapshot::default()
     }
+}
+
+/// A snapshot as if it were of two recordings, one of which is its own.
+pub fn merged(mut snapshot: Snapshot) -> Snapshot {
+    let (host, row) = (snapshot.trace.host.clone(), &mut snapshot.rows[0]);
+    let (pids, live_bytes, rate) = (row.pids.clone(), row.live_bytes, row.rate);
+    row.shares = vec![Share { host: host.clone(), pids, ranks: vec![0], live_bytes, rate }];
+    let (rank, memory, usual, line) = (Some(0), row.memory, Rate::default(), row.label());
+    snapshot.outliers = vec![Outlier { host: host.clone(), rank, memory, rate, usual, line }];
+    let own = NodeRow {
+        file: format!("{host}.mcr"),
+        host: host.clone(),
+        ranks: vec![0, 1, 2, 5],
+        status: snapshot.status,
+        outlook: snapshot.outlook,
+        memory: snapshot.host.clone(),
+        has_the_epochs: true,
+    };
+    let (memory, outlook) = (Gauge { bytes: GIB, ..Gauge::default() }, Outlook::Healthy);
+    let other = NodeRow { host: "node2".into(), ranks: Vec::new(), outlook, memory, ..own.clone() };
+    (snapshot.nodes, snapshot.host.limit) = (vec![other, own], None);
+    let Snapshot { gpus, gpu_use, gpu_failures, .. } = &mut snapshot;
+    for named in [&mut gpus[0].host, &mut gpu_use[0].host, &mut gpu_failures[0].host] {
+        *named = Some(host.clone());
+    }
+    snapshot
 }
 
 /// [`snapshot`] with `name` in place of every string.

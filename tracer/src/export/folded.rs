@@ -43,10 +43,15 @@ pub(super) fn fold(profile: &Profile) -> BTreeMap<String, u64> {
 }
 
 pub(super) fn name(frame: &Frame) -> String {
+    defuse(&title(frame))
+}
+
+/// What a flame graph calls a frame.
+pub(super) fn title(frame: &Frame) -> String {
     let place = (frame.language == Language::Python).then(|| frame.place()).flatten();
     match place {
-        Some(place) => defuse(&format!("{} ({place})", frame.function)),
-        None => defuse(&frame.function),
+        Some(place) => format!("{} ({place})", frame.function),
+        None => frame.function.clone(),
     }
 }
 

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod fixtures;
 pub mod folded;
+pub mod html;
 pub mod json;
 pub mod metrics;
 pub mod pprof;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::folded::{fold, name, xml_safe};
 use super::memory_in_prose;
-use super::profile::NO_STACK;
+use super::profile::{NO_STACK, Table};
 use crate::model::{Frame, Language, Origin, Profile, units};
 
 /// About as many as fit between the buttons.
@@ -40,27 +40,69 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         units::size(total(&stacks)),
         memory_in_prose(profile.memory),
     ));
-    draw(options, stacks.iter().map(|(stack, &bytes)| (stack.as_str(), [bytes])).collect(), out)
+    draw(options, stacks.into_iter().collect(), out)
 }
 
-/// Widths are those of `after`. A stack's innermost frame is red if it grew and blue if it shrank.
+/// Widths are those of `after`. A frame is red if it grew, with its callees, and blue if it shrank.
+///
+/// inferno's own differential mode colours only innermost frames, which here are all `malloc`. It
+/// takes colours by name, so each frame's change is made a part of its name.
 pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (earlier, later) = (fold(before), fold(after));
     if later.is_empty() {
         return write_empty(after, out);
     }
+    let (mut frames, mut changes) = (Table::new(), Vec::new());
+    let mut paths = Vec::new();
+    for (sign, stacks) in [(1.0, &later), (-1.0, &earlier)] {
+        for (stack, &bytes) in stacks {
+            let mut path = Vec::new();
+            for name in stack.split(';') {
+                let frame = frames.number((path.last().copied(), name));
+                changes.resize(frames.values.len(), 0.0);
+                changes[frame] += sign * bytes as f64;
+                path.push(frame);
+            }
+            paths.push(path);
+        }
+    }
+    let largest = changes.iter().fold(1.0, |largest: f64, change| largest.max(change.abs()));
+    let mut palette = PaletteMap::default();
+    palette.insert("", GREY);
+    let names = Vec::from_iter(frames.values.iter().zip(changes).map(|((_, name), change)| {
+        let name = match change {
+            0.0 => (*name).to_owned(),
+            _ => format!("{} {name}", units::change(change)),
+        };
+        palette.insert(&name, heat(change / largest));
+        name
+    }));
     let mut options = options(&after.title);
+    options.palette_map = Some(&mut palette);
     options.subtitle = Some(format!(
         "{} of {} memory, {} since {}. Red grew, blue shrank.",
         units::size(total(&later)),
         memory_in_prose(after.memory),
         units::change(total(&later) as f64 - total(&earlier) as f64),
-        title(&before.title),
+        title(unlike(&before.title, &after.title)),
     ));
-    let rows = later
-        .iter()
-        .map(|(stack, &bytes)| (stack.as_str(), [earlier.get(stack).copied().unwrap_or(0), bytes]));
-    draw(options, rows.collect(), out)
+    let line = |path: &Vec<usize>| Vec::from_iter(path.iter().map(|&at| &*names[at])).join(";");
+    draw(options, paths.iter().map(line).zip(later.values().copied()).collect(), out)
+}
+
+/// `title` without the clauses that `other` begins with too, which name the job.
+fn unlike<'a>(title: &'a str, other: &str) -> &'a str {
+    let ends = title.match_indices(", ").map(|(at, comma)| at + comma.len());
+    &title[ends.take_while(|&end| other.starts_with(&title[..end])).last().unwrap_or(0)..]
+}
+
+/// From blue at -1, through grey, to red at 1.
+fn heat(change: f64) -> Color {
+    let by = |most: f64| (222.0 + most * change.abs().sqrt()) as u8;
+    match change < 0.0 {
+        true => Color { r: by(-112.0), g: by(-62.0), b: by(33.0) },
+        false => Color { r: by(33.0), g: by(-112.0), b: by(-122.0) },
+    }
 }
 
 fn options<'a>(heading: &str) -> Options<'a> {
@@ -72,23 +114,16 @@ fn options<'a>(heading: &str) -> Options<'a> {
     options
 }
 
-fn draw<const COLUMNS: usize>(
-    mut options: Options,
-    mut rows: Vec<(&str, [u64; COLUMNS])>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn draw(mut options: Options, mut rows: Vec<(String, u64)>, out: &mut dyn Write) -> io::Result<()> {
     // inferno sorts whole lines, which splits the box of `f` when `f2` falls between `f 10` and
     // `f;g 10`. As a flame chart it takes our order instead, last line first.
     rows.sort_by(|(left, _), (right, _)| right.split(';').cmp(left.split(';')));
     options.flame_chart = true;
 
-    let sum: u128 = rows.iter().flat_map(|(_, columns)| columns).map(|&n| u128::from(n)).sum();
+    let sum: u128 = rows.iter().map(|(_, bytes)| u128::from(*bytes)).sum();
     let scale = sum / MAX_TOTAL + 1;
     options.factor = scale as f64;
-    let line = |(stack, columns): (&str, [u64; COLUMNS])| {
-        let counts = columns.map(|bytes| u128::from(bytes).div_ceil(scale).to_string());
-        format!("{stack} {}", counts.join(" "))
-    };
+    let line = |(stack, bytes)| format!("{stack} {}", u128::from(bytes).div_ceil(scale));
     let lines: Vec<_> = rows.into_iter().map(line).collect();
     let mut out = BufWriter::new(out);
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut out)?;
@@ -167,12 +202,22 @@ mod tests {
 
     #[test]
     fn a_diff_is_red_where_it_grew_and_blue_where_it_shrank() {
-        let before = flat(&[("grew", 10), ("shrank", 50), ("same", 20)]);
-        let after = flat(&[("grew", 50), ("shrank", 10), ("same", 20)]);
+        let at = |epoch, sizes: [(&str, u64); 3]| Profile {
+            title: format!("train a, b, epoch {epoch}"),
+            samples: sizes
+                .map(|(name, bytes)| sample(vec![native(name), native("malloc")], bytes))
+                .into(),
+            ..profile()
+        };
+        let before = at(1, [("grew", 10), ("shrank", 50), ("same", 20)]);
+        let after = at(12, [("grew", 50), ("shrank", 10), ("same", 20)]);
         let svg = written(|out| write_diff(&before, &after, out));
-        assert!(only_box(&svg, "grew (50 bytes").contains("rgb(255,100,100)"));
-        assert!(only_box(&svg, "shrank (10 bytes").contains("rgb(100,100,255)"));
-        assert!(only_box(&svg, "same (20 bytes").contains("rgb(250,250,250)"));
+        for tooltip in ["+40 B grew (50 bytes", "+40 B malloc (50 bytes"] {
+            assert!(only_box(&svg, tooltip).contains("rgb(255,110,100)"));
+        }
+        assert!(only_box(&svg, "-40 B shrank (10 bytes").contains("rgb(110,160,255)"));
+        assert!(only_box(&svg, "malloc (20 bytes").contains("rgb(222,222,222)"));
+        assert!(svg.contains("0 B since epoch 1. Red"));
     }
 
     #[test]
@@ -189,8 +234,8 @@ mod tests {
     fn absurd_sizes_do_not_overflow() {
         let huge = flat(&[("a", u64::MAX), ("b", u64::MAX), ("c", 1)]);
         assert!(only_box(&written(|out| write(&huge, out)), "a (").contains("50.00%"));
-        only_box(&written(|out| write_diff(&profile(), &huge, out)), "b (");
-        only_box(&written(|out| write_diff(&huge, &flat(&[("a", 1)]), out)), "a (");
+        only_box(&written(|out| write_diff(&profile(), &huge, out)), "+16.0 EiB b (");
+        only_box(&written(|out| write_diff(&huge, &flat(&[("a", 1)]), out)), "-16.0 EiB a (");
     }
 
     #[test]

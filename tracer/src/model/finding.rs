@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Device, Frame, Memory, Stack};
+use super::{Device, Frame, Memory, Share, Stack};
 
 /// A kind of growth.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -80,6 +80,8 @@ pub struct Row {
     /// What was measured: `heap blocks`, `Python objects`, `resident pages` and so on.
     pub measured: &'static str,
     pub pids: Vec<u32>,
+    /// Where it is, most urgent first. Empty unless recordings were merged.
+    pub shares: Vec<Share>,
     pub live_bytes: u64,
     pub live_blocks: u64,
     /// Zero unless the line is still growing.

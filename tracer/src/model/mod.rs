@@ -6,6 +6,7 @@
 mod event;
 mod finding;
 mod frame;
+mod node;
 mod profile;
 mod site;
 mod snapshot;
@@ -15,6 +16,7 @@ pub mod units;
 pub use event::*;
 pub use finding::*;
 pub use frame::*;
+pub use node::*;
 pub use profile::*;
 pub use site::*;
 pub use snapshot::*;

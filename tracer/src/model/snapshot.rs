@@ -1,6 +1,8 @@
 //! Everything known about a job at one moment: what the TUI draws and a report prints.
 
-use super::{Device, Ending, HeapMode, Limit, Losses, Nanos, Rate, Row, Stack, TraceInfo};
+use super::{
+    Device, Ending, HeapMode, Limit, Losses, Nanos, NodeRow, Outlier, Rate, Row, Stack, TraceInfo,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
@@ -31,6 +33,10 @@ pub struct Snapshot {
     pub notes: Vec<String>,
     /// The last moment before the job began to shut down. Sizes above are from this moment.
     pub settled_at: Nanos,
+    /// The recordings that were merged. Empty for a single one.
+    pub nodes: Vec<NodeRow>,
+    /// Fastest first.
+    pub outliers: Vec<Outlier>,
 }
 
 impl Snapshot {
@@ -114,6 +120,8 @@ pub struct Forecast {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gpu {
+    /// `None` unless recordings were merged.
+    pub host: Option<String>,
     /// NVML's index, which need not be the job's CUDA ordinal.
     pub index: u32,
     pub uuid: String,
@@ -127,6 +135,8 @@ pub struct Gpu {
 /// One process on one device, at three layers that must not be added. `None` is unknown.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GpuUse {
+    /// `None` unless recordings were merged.
+    pub host: Option<String>,
     pub pid: u32,
     pub device: Device,
     pub nvml_bytes: Option<u64>,
@@ -140,6 +150,8 @@ pub struct GpuUse {
 /// A GPU out-of-memory error, and what was live at that moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GpuFailureReport {
+    /// `None` unless recordings were merged.
+    pub host: Option<String>,
     pub seconds: f64,
     pub pid: u32,
     pub device: Device,

@@ -29,6 +29,8 @@ pub enum Error {
     Newer { path: PathBuf, version: u16 },
     #[error("{0:?} was cut short or overwritten while it was being read; open it again")]
     Shrunk(PathBuf),
+    #[error("{0:?} decompresses to far more than any recording does; get it from its source again")]
+    Inflated(PathBuf),
 }
 
 impl Error {

@@ -27,6 +27,15 @@ pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// The most that a block holds compressed, which leaves room for records that do not shrink.
 pub const MAX_COMPRESSED_BYTES: usize = 65 << 20;
 
+/// Many times the deepest stack that the probes take.
+pub const MAX_FRAMES: usize = 1 << 14;
+
+/// The most that the start of a file may decompress to. Runs of one byte shrink 30,000-fold, so
+/// without it a small file could fill any memory.
+pub fn most_unpacked(file_bytes: u64) -> u64 {
+    file_bytes.saturating_mul(200).saturating_add(MAX_RECORD_BYTES as u64)
+}
+
 pub fn header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use zstd::bulk::Decompressor;
 
 use super::Error;
-use super::format::{self, CRC_BYTES, HEAD_BYTES, HEADER_BYTES, VERSION};
+use super::format::{self, CRC_BYTES, HEAD_BYTES, HEADER_BYTES, MAX_FRAMES, VERSION};
 use crate::model::Event;
 
 /// How much is read at a time while searching.
@@ -26,6 +26,8 @@ pub struct Reader {
     /// The current block, and how much of it has been handed out.
     records: Vec<u8>,
     taken: usize,
+    /// The size of all the blocks so far, decompressed.
+    unpacked: u64,
     at_end: bool,
     damaged: bool,
 }
@@ -62,6 +64,7 @@ impl Reader {
             decompressor: Decompressor::new().map_err(failed)?,
             records: Vec::new(),
             taken: 0,
+            unpacked: 0,
             at_end: false,
             damaged: false,
         })
@@ -77,6 +80,11 @@ impl Reader {
             self.at_end = block.is_none();
             self.records = block.unwrap_or_default();
             self.taken = 0;
+            self.unpacked += self.records.len() as u64;
+            if self.unpacked > format::most_unpacked(self.offset) {
+                self.records.clear();
+                return Err(Error::Inflated(self.path.clone()));
+            }
             if self.at_end {
                 return Ok(None);
             }
@@ -98,6 +106,9 @@ impl Reader {
             let (record, rest) = postcard::take_from_bytes::<&[u8]>(unread).unwrap_or_default();
             self.taken = self.records.len() - rest.len();
             match postcard::take_from_bytes(record) {
+                Ok((Event::Stack { frames, .. }, _)) if frames.len() > MAX_FRAMES => {
+                    self.damaged = true
+                }
                 Ok((event, [])) => return Some(event),
                 _ => self.damaged = true,
             }

@@ -4,6 +4,9 @@ mod body;
 pub mod cpython;
 pub mod elf;
 pub mod files;
+#[cfg(test)]
+#[path = "../../../tests/e2e/support/fuzz.rs"]
+mod fuzz;
 pub mod libraries;
 pub mod limits;
 pub mod memory;

@@ -127,6 +127,7 @@ impl Devices {
                 findings.iter().filter(|f| f.row.memory == Memory::Gpu).map(slope_here).sum();
             let reading = &card.reading;
             Gpu {
+                host: None,
                 index: reading.index,
                 uuid: reading.uuid.clone(),
                 name: reading.name.clone(),
@@ -152,6 +153,7 @@ impl Devices {
                 let pool = seat.pools.get(&device).filter(|_| is_shown);
                 let nvml = card.and_then(|card| card.held_by(process.info.id, at));
                 uses.push(GpuUse {
+                    host: None,
                     pid: process.info.pid,
                     device,
                     nvml_bytes: nvml.map(|bytes| bytes as u64),

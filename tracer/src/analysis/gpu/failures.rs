@@ -28,6 +28,7 @@ impl Failures {
         lines: &Lines,
     ) {
         let report = GpuFailureReport {
+            host: None,
             seconds: seconds(failure.at),
             pid: process.info.pid,
             device: failure.device,

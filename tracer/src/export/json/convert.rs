@@ -4,21 +4,14 @@ use super::schema::*;
 use crate::model::{self, Origin, Outlook, Snapshot, Status};
 
 pub fn report(snapshot: &Snapshot) -> Report<'_> {
-    let (status, job_ending) = match snapshot.status {
-        Status::Open => ("open", None),
-        Status::Detached => ("detached", None),
-        Status::Ended(how) => ("ended", Some(ending(how))),
-    };
+    let (status, job_ending) = status(snapshot.status);
+    let host = &snapshot.trace.host;
     let books = &snapshot.books;
     Report {
         schema: VERSION,
         complete: snapshot.is_complete(),
         headline: &snapshot.headline,
-        outlook: match snapshot.outlook {
-            Outlook::TooEarly => "too-early",
-            Outlook::Healthy => "healthy",
-            Outlook::Growing => "growing",
-        },
+        outlook: outlook(snapshot.outlook),
         status,
         ending: job_ending,
         seconds: snapshot.seconds,
@@ -36,12 +29,60 @@ pub fn report(snapshot: &Snapshot) -> Report<'_> {
             total: balance(&books.total),
             by_epoch: books.by_epoch.iter().map(balance).collect(),
         },
-        gpus: snapshot.gpus.iter().map(gpu).collect(),
-        gpu_use: snapshot.gpu_use.iter().map(gpu_use).collect(),
-        gpu_failures: snapshot.gpu_failures.iter().map(gpu_failure).collect(),
+        gpus: snapshot.gpus.iter().map(|each| gpu(each, host)).collect(),
+        gpu_use: snapshot.gpu_use.iter().map(|each| gpu_use(each, host)).collect(),
+        gpu_failures: snapshot.gpu_failures.iter().map(|each| gpu_failure(each, host)).collect(),
         tracing: tracing(&snapshot.tracing),
         notes: &snapshot.notes,
+        nodes: snapshot.nodes.iter().map(node).collect(),
+        outliers: snapshot.outliers.iter().map(outlier).collect(),
     }
+}
+
+fn status(status: Status) -> (&'static str, Option<Ending>) {
+    match status {
+        Status::Open => ("open", None),
+        Status::Detached => ("detached", None),
+        Status::Ended(how) => ("ended", Some(ending(how))),
+    }
+}
+
+fn outlook(outlook: Outlook) -> &'static str {
+    match outlook {
+        Outlook::TooEarly => "too-early",
+        Outlook::Healthy => "healthy",
+        Outlook::Growing => "growing",
+    }
+}
+
+fn node(node: &model::NodeRow) -> Node<'_> {
+    let (status, ending) = status(node.status);
+    Node {
+        file: &node.file,
+        host: &node.host,
+        ranks: &node.ranks,
+        outlook: outlook(node.outlook),
+        status,
+        ending,
+        lined_up_by: if node.has_the_epochs { "epochs" } else { "clock" },
+        memory: gauge(&node.memory),
+    }
+}
+
+fn outlier(outlier: &model::Outlier) -> Outlier<'_> {
+    Outlier {
+        host: &outlier.host,
+        rank: outlier.rank,
+        memory: outlier.memory,
+        rate: rate(outlier.rate),
+        median_bytes_per_epoch: rate(outlier.usual).bytes_per_epoch,
+        fastest_line: &outlier.line,
+    }
+}
+
+fn share(share: &model::Share) -> Share<'_> {
+    let model::Share { host, pids, ranks, live_bytes, .. } = share;
+    Share { host, pids, ranks, live_bytes: *live_bytes, rate: rate(share.rate) }
 }
 
 fn ending(ending: model::Ending) -> Ending {
@@ -106,6 +147,7 @@ fn site(row: &model::Row) -> Site<'_> {
         device: row.device,
         measured: row.measured,
         pids: &row.pids,
+        by_node: row.shares.iter().map(share).collect(),
         live_bytes: row.live_bytes,
         live_blocks: row.live_blocks,
         rate: rate(row.rate),
@@ -172,8 +214,9 @@ fn balance(balance: &model::Balance) -> Balance {
     }
 }
 
-fn gpu(gpu: &model::Gpu) -> Gpu<'_> {
+fn gpu<'a>(gpu: &'a model::Gpu, host: &'a str) -> Gpu<'a> {
     Gpu {
+        host: gpu.host.as_deref().unwrap_or(host),
         index: gpu.index,
         uuid: &gpu.uuid,
         name: &gpu.name,
@@ -183,8 +226,9 @@ fn gpu(gpu: &model::Gpu) -> Gpu<'_> {
     }
 }
 
-fn gpu_use(used: &model::GpuUse) -> GpuUse {
+fn gpu_use<'a>(used: &'a model::GpuUse, host: &'a str) -> GpuUse<'a> {
     GpuUse {
+        host: used.host.as_deref().unwrap_or(host),
         pid: used.pid,
         device: used.device,
         nvml_bytes: used.nvml_bytes,
@@ -195,8 +239,9 @@ fn gpu_use(used: &model::GpuUse) -> GpuUse {
     }
 }
 
-fn gpu_failure(failure: &model::GpuFailureReport) -> GpuFailure<'_> {
+fn gpu_failure<'a>(failure: &'a model::GpuFailureReport, host: &'a str) -> GpuFailure<'a> {
     GpuFailure {
+        host: failure.host.as_deref().unwrap_or(host),
         seconds: failure.seconds,
         pid: failure.pid,
         device: failure.device,

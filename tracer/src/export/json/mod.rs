@@ -111,7 +111,7 @@ mod tests {
     fn every_field_is_documented() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/json.md");
         let page = std::fs::read_to_string(path).unwrap();
-        let mut values = vec![parsed(&snapshot())];
+        let mut values = vec![parsed(&merged(snapshot()))];
         while let Some(value) = values.pop() {
             match value {
                 Value::Array(items) => values.extend(items),

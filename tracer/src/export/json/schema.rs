@@ -27,10 +27,47 @@ pub struct Report<'a> {
     pub page_cache_bytes: u64,
     pub books: Books,
     pub gpus: Vec<Gpu<'a>>,
-    pub gpu_use: Vec<GpuUse>,
+    pub gpu_use: Vec<GpuUse<'a>>,
     pub gpu_failures: Vec<GpuFailure<'a>>,
     pub tracing: Tracing,
     pub notes: &'a [String],
+    pub nodes: Vec<Node<'a>>,
+    pub outliers: Vec<Outlier<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Node<'a> {
+    pub file: &'a str,
+    pub host: &'a str,
+    pub ranks: &'a [u32],
+    pub outlook: &'static str,
+    pub status: &'static str,
+    pub ending: Option<Ending>,
+    /// `epochs` or `clock`.
+    pub lined_up_by: &'static str,
+    #[serde(flatten)]
+    pub memory: Gauge,
+}
+
+#[derive(Serialize)]
+pub struct Outlier<'a> {
+    pub host: &'a str,
+    pub rank: Option<u32>,
+    pub memory: Memory,
+    #[serde(flatten)]
+    pub rate: Rate,
+    pub median_bytes_per_epoch: i64,
+    pub fastest_line: &'a str,
+}
+
+#[derive(Serialize)]
+pub struct Share<'a> {
+    pub host: &'a str,
+    pub pids: &'a [u32],
+    pub ranks: &'a [u32],
+    pub live_bytes: u64,
+    #[serde(flatten)]
+    pub rate: Rate,
 }
 
 #[derive(Serialize)]
@@ -89,6 +126,7 @@ pub struct Site<'a> {
     pub device: Option<u8>,
     pub measured: &'a str,
     pub pids: &'a [u32],
+    pub by_node: Vec<Share<'a>>,
     pub live_bytes: u64,
     pub live_blocks: u64,
     #[serde(flatten)]
@@ -167,6 +205,7 @@ pub struct Balance {
 
 #[derive(Serialize)]
 pub struct Gpu<'a> {
+    pub host: &'a str,
     pub index: u32,
     pub uuid: &'a str,
     pub name: &'a str,
@@ -176,7 +215,8 @@ pub struct Gpu<'a> {
 }
 
 #[derive(Serialize)]
-pub struct GpuUse {
+pub struct GpuUse<'a> {
+    pub host: &'a str,
     pub pid: u32,
     pub device: Option<u8>,
     pub nvml_bytes: Option<u64>,
@@ -188,6 +228,7 @@ pub struct GpuUse {
 
 #[derive(Serialize)]
 pub struct GpuFailure<'a> {
+    pub host: &'a str,
     pub seconds: f64,
     pub pid: u32,
     pub device: Option<u8>,

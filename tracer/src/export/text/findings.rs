@@ -2,9 +2,9 @@
 
 use super::super::memory_in_prose;
 use super::page::Page;
-use super::{phrases, stack};
+use super::{nodes, phrases, stack};
 use crate::model::units::{duration, size};
-use crate::model::{GpuFailureReport, Holder, Memory, Row, Snapshot, Verdict};
+use crate::model::{GpuFailureReport, Holder, Memory, Row, Snapshot, Verdict, on_host};
 
 const MAX_IN_FULL: usize = 10;
 const MAX_IN_BRIEF: usize = 20;
@@ -39,7 +39,10 @@ fn finding(page: &mut Page, row: &Row, verdict: &Verdict) {
         blocks => live += &format!(" ({}: {blocks})", row.measured),
     }
     page.field("Live", &live);
-    page.field(if row.pids.len() == 1 { "PID" } else { "PIDs" }, &phrases::pids(&row.pids));
+    if row.shares.is_empty() {
+        page.field(if row.pids.len() == 1 { "PID" } else { "PIDs" }, &phrases::pids(&row.pids));
+    }
+    nodes::shares(page, row);
     page.field("Confidence", verdict.confidence.name());
     page.field("Evidence", &verdict.evidence);
     stack::write(page, &row.stack, row.blamed);
@@ -50,7 +53,7 @@ pub fn gpu_failures(page: &mut Page, failures: &[GpuFailureReport]) {
     for failure in failures.iter().take(MAX_FAILURES) {
         let heading = format!(
             "GPU out of memory: PID {} asked for {} on {}, {} into the trace",
-            failure.pid,
+            on_host(&failure.host, failure.pid),
             size(failure.requested_bytes),
             phrases::device(failure.device),
             duration(failure.seconds),
@@ -80,7 +83,7 @@ pub fn steady(page: &mut Page, snapshot: &Snapshot) {
     }
 }
 
-fn more(page: &mut Page, total: usize, shown: usize) {
+pub fn more(page: &mut Page, total: usize, shown: usize) {
     if total > shown {
         page.line(&format!("  ... and {} more, which --json lists", total - shown));
     }

@@ -1,9 +1,10 @@
 //! The report that a person reads: the answer first, then the evidence, then the detail.
 
 mod findings;
+mod nodes;
 mod overview;
 mod page;
-mod phrases;
+pub(super) mod phrases;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,8 @@ pub fn write_within(columns: usize, snapshot: &Snapshot, out: &mut dyn Write) ->
     overview::incomplete(&mut page, snapshot);
     page.section("Job", |page| overview::job(page, snapshot));
     page.section("Memory", |page| overview::memory(page, snapshot));
+    page.section("Growing unlike the others", |page| nodes::outliers(page, snapshot));
+    page.section("Host memory by node", |page| nodes::nodes(page, snapshot));
     page.section("Killed by the kernel: out of memory", |page| overview::oom_kills(page, snapshot));
     findings::gpu_failures(&mut page, &snapshot.gpu_failures);
     findings::findings(&mut page, snapshot);
@@ -66,11 +69,6 @@ pub fn progress(snapshot: &Snapshot) -> String {
         let verdict = row.verdict.as_ref().filter(|verdict| verdict.alarm)?;
         Some(format!("{} at {}", verdict.kind.name(), clip(&row.label(), WIDTH / 2)))
     });
-    let outlook = match snapshot.outlook {
-        Outlook::TooEarly => "too early to tell",
-        Outlook::Healthy => "no alarm",
-        Outlook::Growing => "growing",
-    };
-    parts.push(alarm.unwrap_or_else(|| outlook.to_owned()));
+    parts.push(alarm.unwrap_or_else(|| phrases::outlook(snapshot.outlook).to_owned()));
     parts.join("  ")
 }

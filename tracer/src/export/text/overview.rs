@@ -1,11 +1,13 @@
 //! The parts of the report that are about the whole job.
 
+use super::findings::more;
 use super::page::{Page, WIDTH, clip};
 use super::phrases::{self, count, percent};
 use crate::model::units::{change, duration, size};
 use crate::model::{Ending, Gauge, HeapMode, Snapshot, Status};
 
 const MAX_KILLED: usize = 8;
+const MAX_GPUS: usize = 16;
 
 pub fn job(page: &mut Page, snapshot: &Snapshot) {
     let Some(root) = snapshot.processes.first() else { return };
@@ -38,29 +40,34 @@ pub fn job(page: &mut Page, snapshot: &Snapshot) {
 
 pub fn memory(page: &mut Page, snapshot: &Snapshot) {
     if snapshot.host.peak_bytes > 0 || snapshot.host.bytes > 0 {
-        page.field("Host", &phrases::level(&snapshot.host));
-        trend(page, &snapshot.host, snapshot.status);
+        let sum = if snapshot.nodes.is_empty() { "" } else { ", summed over the nodes" };
+        page.field("Host", &(phrases::level(&snapshot.host) + sum));
+        let first =
+            snapshot.nodes.iter().find(|node| node.memory.forecast == snapshot.host.forecast);
+        trend(page, snapshot, &snapshot.host, first.map(|node| &node.host));
     }
-    for gpu in &snapshot.gpus {
+    for gpu in snapshot.gpus.iter().take(MAX_GPUS) {
         let job = gpu.job.as_ref();
         let level = job.map_or_else(|| "the job's share is unknown".to_owned(), phrases::level);
-        page.field(&format!("GPU {}", gpu.index), &level);
+        let host = gpu.host.as_ref().map(|host| format!("on {host}: ")).unwrap_or_default();
+        page.field(&format!("GPU {}", gpu.index), &(host + &level));
         let whole = [(gpu.used_bytes, "used by all processes"), (gpu.capacity_bytes, "in all")];
         match phrases::known_sizes(&whole).as_str() {
             "" => page.field_line("", &gpu.name),
             sizes => page.field_line("", &format!("{}: {sizes}", clip(&gpu.name, 40))),
         }
         if let Some(job) = job {
-            trend(page, job, snapshot.status);
+            trend(page, snapshot, job, None);
         }
     }
+    more(page, snapshot.gpus.len(), MAX_GPUS);
 }
 
-fn trend(page: &mut Page, gauge: &Gauge, status: Status) {
+fn trend(page: &mut Page, snapshot: &Snapshot, gauge: &Gauge, host: Option<&String>) {
     page.field("  Growth", &phrases::rate(gauge.rate).unwrap_or_default());
     if let Some(forecast) = gauge.forecast {
-        let verb = if matches!(status, Status::Ended(_)) { "would have been full" } else { "full" };
-        page.field("  Forecast", &format!("{verb} in {}", phrases::forecast(forecast)));
+        let host = host.map(|host| format!(", on {host} first")).unwrap_or_default();
+        page.field("  Forecast", &(phrases::full_in(snapshot, forecast) + &host));
     }
 }
 
@@ -109,7 +116,11 @@ pub fn gpu_layers(page: &mut Page, snapshot: &Snapshot) {
         let names = ["PID", "Device", "NVML", "Context+older", "Driver", "Reserved", "Allocated"];
         page.line(&row(names));
     }
-    for used in &snapshot.gpu_use {
+    let mut host = &None;
+    for used in snapshot.gpu_use.iter().take(4 * MAX_GPUS) {
+        if let (true, Some(name)) = (std::mem::replace(&mut host, &used.host) != host, host) {
+            page.line(&format!("  {name}"));
+        }
         let [nvml, context, driver, reserved, allocated] = [
             used.nvml_bytes,
             used.context_and_earlier_bytes,
@@ -123,6 +134,7 @@ pub fn gpu_layers(page: &mut Page, snapshot: &Snapshot) {
         let pid = used.pid.to_string();
         page.line(&row([&pid, &device, &nvml, &context, &driver, &reserved, &allocated]));
     }
+    more(page, snapshot.gpu_use.len(), 4 * MAX_GPUS);
 }
 
 pub fn tracing(page: &mut Page, snapshot: &Snapshot) {

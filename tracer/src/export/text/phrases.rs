@@ -1,7 +1,7 @@
 //! Figures in words.
 
 use crate::model::units::{change, duration, size};
-use crate::model::{Device, Ending, Forecast, Gauge, LimitSource, Rate};
+use crate::model::{Device, Ending, Forecast, Gauge, LimitSource, Outlook, Rate, Snapshot, Status};
 
 /// PIDs beyond this many are only counted.
 const MAX_PIDS: usize = 12;
@@ -88,6 +88,20 @@ pub fn forecast(forecast: Forecast) -> String {
         _ => format!("{first} to {last} epochs"),
     };
     format!("{time} ({epochs})")
+}
+
+/// `full in 2 h to 3 h (28 to 39 epochs)`.
+pub fn full_in(snapshot: &Snapshot, left: Forecast) -> String {
+    let has_ended = matches!(snapshot.status, Status::Ended(_));
+    format!("{}full in {}", if has_ended { "would have been " } else { "" }, forecast(left))
+}
+
+pub fn outlook(outlook: Outlook) -> &'static str {
+    match outlook {
+        Outlook::TooEarly => "too early to tell",
+        Outlook::Healthy => "no alarm",
+        Outlook::Growing => "growing",
+    }
 }
 
 pub fn time_left(Forecast { seconds: (soonest, latest), .. }: Forecast) -> String {

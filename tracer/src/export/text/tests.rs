@@ -46,6 +46,11 @@ fn a_narrow_terminal_gets_the_same_words_on_shorter_lines() {
 }
 
 #[test]
+fn a_report_of_many_recordings_says_where() {
+    insta::assert_snapshot!(report(&merged(snapshot())));
+}
+
+#[test]
 fn a_damaged_recording_is_called_incomplete() {
     let mut snapshot = Snapshot { headline: "Too early to tell.".into(), ..Snapshot::default() };
     assert_eq!(report(&snapshot), "Too early to tell.\n");

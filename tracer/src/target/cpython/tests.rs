@@ -5,10 +5,11 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{Rng, seq::IndexedRandom};
 use serde::Deserialize;
 
 use super::*;
+use crate::target::fuzz;
 use crate::target::memory::{ProcessMemory, ReadMemory};
 use crate::target::testing::{command, compile, pythons};
 
@@ -182,14 +183,18 @@ fn unknown_builds_are_refused() {
 }
 
 /// Real memory with some reads replaced by noise, so that the damage gets past the first check.
-struct Noisy(ProcessMemory, RefCell<StdRng>);
+struct Noisy<'a>(ProcessMemory, RefCell<&'a mut StdRng>);
 
-impl ReadMemory for Noisy {
+impl ReadMemory for Noisy<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> io::Result<()> {
+        assert!(into.len() <= 4 << 20, "a length from the process was trusted");
         let mut random = self.1.borrow_mut();
-        match random.random_range(0..24) {
+        match random.random_range(0..32) {
             0 => into.fill(0xff),
             1 | 2 => random.fill(into),
+            3 if into.len() == 8 => {
+                into.copy_from_slice(&(1_u64 << random.random_range(0..64)).to_le_bytes());
+            }
             _ => return self.0.read(address, into),
         }
         Ok(())
@@ -197,21 +202,19 @@ impl ReadMemory for Noisy {
 }
 
 #[test]
-fn random_memory_never_panics() {
-    for python in [8, 10, 14].into_iter().flat_map(pythons) {
-        let running = Running::start(&python, "pymalloc");
-        let memory = Noisy(running.memory, RefCell::new(StdRng::seed_from_u64(2)));
-        let mut survivors = 0;
-        for expected in running.facts.codes.iter().cycle().take(5000) {
-            let Some(code) = running.interpreter.read_code(&memory, expected.address) else {
-                continue;
-            };
+fn fuzzed_memory_never_panics() {
+    let pythons = [8, 10, 14].into_iter().flat_map(pythons);
+    let pythons = Vec::from_iter(pythons.map(|python| Running::start(&python, "pymalloc")));
+    let mut survivors = 0;
+    fuzz::rounds(600, |random| {
+        let Some(running) = pythons.choose(random) else { return };
+        let codes = Vec::from_iter(running.facts.codes.choose_multiple(random, 25));
+        let (python, memory) = (&running.interpreter, Noisy(running.memory, RefCell::new(random)));
+        for code in codes.iter().filter_map(|code| python.read_code(&memory, code.address)) {
             let positions = (0..600).step_by(37).chain([u32::MAX, 1 << 31, u32::MAX >> 1]);
             survivors += positions.filter_map(|position| code.line(position)).count();
         }
-        for _ in 0..200 {
-            running.interpreter.object_allocator(&running.elf, running.bias, &memory);
-        }
-        assert!(survivors > 0);
-    }
+        python.object_allocator(&running.elf, running.bias, &memory);
+    });
+    assert!(survivors > 0 || pythons.is_empty());
 }

@@ -1,10 +1,11 @@
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use std::mem::offset_of;
+
+use rand::Rng;
 
 use super::*;
 use crate::target::cpython::Interpreter;
-use crate::target::placement;
 use crate::target::testing::{command, compile, output, system_library};
+use crate::target::{fuzz, placement};
 
 const SOURCE: &str = r#"
 #include <stdlib.h>
@@ -103,7 +104,7 @@ fn section_headers_are_optional() {
     let (address, frames) = Elf::open(&path).unwrap().section(".eh_frame").unwrap();
     let frames = frames.to_vec();
     let mut bytes = fs::read(&path).unwrap();
-    bytes[std::mem::offset_of!(FileHeader64<Le>, e_shnum)..][..4].fill(0);
+    bytes[offset_of!(FileHeader64<Le>, e_shnum)..][..4].fill(0);
     fs::write(&path, bytes).unwrap();
     let elf = Elf::open(&path).unwrap();
     assert!(elf.section(".text").is_none());
@@ -134,32 +135,46 @@ fn other_kinds_of_file_are_refused() {
 }
 
 #[test]
-fn damaged_files_never_panic() {
-    let mut random = StdRng::seed_from_u64(1);
-    let mut placed = 0;
-    for style in ["gnu", "sysv"] {
-        let flags = format!("{LIBRARY} -Wl,--hash-style={style},-z,noseparate-code,-z,norelro");
-        let (_folder, path) = compile(SOURCE, &flags);
-        let original = fs::read(&path).unwrap();
-        let file = File::options().write(true).open(&path).unwrap();
-        for _ in 0..2000 {
-            let mut bytes = original.clone();
-            for _ in 0..random.random_range(1..40) {
-                let width = 1 << random.random_range(0..4);
-                let at = random.random_range(0..bytes.len() / width) * width;
-                let value = [0, 0xff, random.random()][random.random_range(0..3)];
-                bytes[at..at + width].fill(value);
-            }
-            file.write_all_at(&bytes, 0).unwrap();
-            let Ok(elf) = Elf::open(&path) else { continue };
-            let _ =
-                (elf.is_static(), elf.bias(random.random(), 0), elf.address_of(random.random()));
-            let _ = (Interpreter::find(&elf, "python", u64::MAX), elf.dynamic_symbol("exported"));
-            for (_, symbol) in elf.find_symbols(|_| true) {
-                placed += placement::entry(&elf, symbol).iter().count();
-                placed += placement::exits(&elf, symbol).len();
-            }
-        }
+fn tables_past_the_limit_are_not_read_even_if_the_file_is_that_long() {
+    let (_folder, path) = compile(SOURCE, LIBRARY);
+    let (elf, file) = (Elf::open(&path).unwrap(), File::options().write(true).open(&path).unwrap());
+    let (size, each) = (48 * MAX_READ_BYTES, size_of::<elf::SectionHeader64<Le>>() as u64);
+    let field = elf.header.e_shoff.get(Le) + offset_of!(elf::SectionHeader64<Le>, sh_size) as u64;
+    let (names, count) = (elf.header.e_shstrndx.get(Le), elf.header.e_shnum.get(Le));
+    for section in (0..count).filter(|&section| section != names) {
+        file.write_all_at(&size.to_le_bytes(), field + u64::from(section) * each).unwrap();
     }
+    file.set_len(2 * size).unwrap();
+    let elf = Elf::open(&path).unwrap();
+    assert!(elf.section(".text").is_none() && elf.find_symbols(|name| name == "hidden").is_empty());
+    assert!(elf.dynamic_symbol("exported").is_some());
+}
+
+#[test]
+fn fuzzed_files_never_panic() {
+    let builds = ["gnu", "sysv"].map(|style| {
+        let flags = format!("{LIBRARY} -Wl,--hash-style={style},-z,noseparate-code,-z,norelro");
+        fs::read(compile(SOURCE, &flags).1).unwrap()
+    });
+    let (file, mut placed) = (tempfile::NamedTempFile::new().unwrap(), 0);
+    fuzz::rounds(4000, |random| {
+        let mut bytes = builds[random.random_range(0..builds.len())].clone();
+        for _ in 0..random.random_range(1..40) {
+            let width = 1 << random.random_range(0..4);
+            let at = random.random_range(0..bytes.len() / width) * width;
+            let value = [0, 0xff, random.random()][random.random_range(0..3)];
+            bytes[at..at + width].fill(value);
+        }
+        file.as_file().write_all_at(&bytes, 0).unwrap();
+        file.as_file().set_len(bytes.len() as u64).unwrap();
+        let Ok(elf) = Elf::open(file.path()) else { return };
+        let _ = (elf.is_static(), elf.bias(random.random(), 0), elf.address_of(random.random()));
+        let _ = (Interpreter::find(&elf, "python", u64::MAX), elf.dynamic_symbol("exported"));
+        let _ = (elf.needed().count(), elf.search_path(), elf.import_at(random.random()));
+        for (_, symbol) in elf.find_symbols(|_| true) {
+            placed += placement::entry(&elf, symbol).iter().count();
+            placed += placement::exits(&elf, symbol).len();
+        }
+    });
     assert!(placed > 0);
 }

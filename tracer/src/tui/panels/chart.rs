@@ -66,7 +66,8 @@ pub fn draw(mut pane: Pane, app: &App) {
         history: shown(&snapshot.host, snapshot),
         style: theme::HOST,
     };
-    let gpus = snapshot.gpus.iter().filter_map(|gpu| {
+    // Beside the sum of many hosts, one GPU would be a flat line.
+    let gpus = snapshot.gpus.iter().filter(|gpu| gpu.host.is_none()).filter_map(|gpu| {
         let name = format!("GPU{}", gpu.index);
         Some(Series { name, history: shown(gpu.job.as_ref()?, snapshot), style: theme::GPU })
     });

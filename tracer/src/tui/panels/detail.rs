@@ -5,11 +5,11 @@ use ratatui::text::{Line, Span};
 use super::pane::{Pane, labelled};
 use super::stack::Listing;
 use super::{WIDE, sites, theme};
-use crate::model::{Memory, Outlook, Row, Snapshot, units};
+use crate::model::{Memory, Outlook, Row, Share, Snapshot, units};
 use crate::tui::app::App;
 use crate::tui::text::{self, Per};
 
-const LISTED_PIDS: usize = 8;
+const LISTED_PLACES: usize = 8;
 
 /// The panel under the table.
 pub fn draw(pane: &mut Pane, row: &Row, app: &App) {
@@ -67,12 +67,15 @@ fn facts(row: &Row, snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     if let Some(rate) = Per::of(snapshot).rate(row.rate) {
         now += &format!(", {rate}");
     }
-    let mut pids: Vec<String> = row.pids.iter().take(LISTED_PIDS).map(u32::to_string).collect();
-    if row.pids.len() > LISTED_PIDS {
-        pids.push(format!("and {} more", row.pids.len() - LISTED_PIDS));
+    let (label, mut places): (_, Vec<_>) = match &row.shares[..] {
+        [] => ("PID  ", row.pids.iter().map(u32::to_string).collect()),
+        shares => ("In   ", shares.iter().map(Share::place).collect()),
+    };
+    if let more @ 1.. = places.len().saturating_sub(LISTED_PLACES) {
+        places.splice(LISTED_PLACES.., [format!("and {more} more")]);
     }
     let fact = |label, fact: &str| labelled(label, fact, theme::PLAIN, width, 2);
-    [fact("Now  ", &now), fact("PID  ", &pids.join(", "))].concat()
+    [fact("Now  ", &now), fact(label, &places.join(", "))].concat()
 }
 
 /// The evidence and the advice, which share `most` lines.

@@ -5,7 +5,7 @@ use ratatui::text::Line;
 use super::pane::{Pane, labelled};
 use super::table::{Table, left, right};
 use super::{detail, sites, theme};
-use crate::model::{Gpu, GpuFailureReport, Holder, Memory, Snapshot, units};
+use crate::model::{Gpu, GpuFailureReport, Holder, Memory, Snapshot, on_host, units};
 use crate::tui::app::App;
 use crate::tui::text::{self, Per, known_size};
 
@@ -52,7 +52,7 @@ fn devices(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
         let forecast = job.and_then(|job| text::forecast(job, snapshot, per));
         words.extend(forecast.iter().map(|forecast| format!(", {forecast}")));
         let style = if forecast.is_some() { theme::ALARM } else { theme::PLAIN };
-        labelled(&format!("GPU{} ", gpu.index), &words, style, width, 3)
+        labelled(&on_host(&gpu.host, format!("GPU{} ", gpu.index)), &words, style, width, 3)
     };
     snapshot.gpus.iter().flat_map(describe).collect()
 }
@@ -62,7 +62,7 @@ fn layers(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
         return Vec::new();
     }
     let columns = [
-        right("PID", 7),
+        right("PID", if snapshot.nodes.is_empty() { 7 } else { (width / 8).max(7) }),
         left("DEVICE", 8),
         right("│     NVML", 10),
         right("│   DRIVER", 10),
@@ -73,7 +73,7 @@ fn layers(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     let table = Table::new(columns, width);
     let rows = snapshot.gpu_use.iter().map(|gpu| {
         let cells = [
-            gpu.pid.to_string(),
+            on_host(&gpu.host, gpu.pid),
             text::device(gpu.device),
             format!("│{:>9}", known_size(gpu.nvml_bytes)),
             format!("│{:>9}", units::size(gpu.driver_bytes)),
@@ -101,7 +101,7 @@ fn failure(report: &GpuFailureReport, width: usize) -> Vec<Line<'static>> {
     let what = format!(
         "Out of memory at {}: PID {} asked {} for {} at {}",
         units::duration(report.seconds),
-        report.pid,
+        on_host(&report.host, report.pid),
         text::device(report.device),
         units::size(report.requested_bytes),
         blamed(&report.asked_by),

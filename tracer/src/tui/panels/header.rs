@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::pane::{Pane, labelled};
 use super::{WIDE, theme};
-use crate::model::{Ending, Gauge, Gpu, Outlook, Snapshot, Status, units};
+use crate::model::{Ending, Gauge, Gpu, Outlook, Snapshot, Status, on_host, units};
 use crate::tui::app::{App, View};
 use crate::tui::text::{self, Per};
 
@@ -77,7 +77,11 @@ fn draw_job(mut pane: Pane, snapshot: &Snapshot) {
 /// Phrases about the host and then each GPU, the troubled ones first.
 fn gauges(snapshot: &Snapshot, width: usize) -> Vec<Span<'static>> {
     let gauge = |name: &str, of, style| gauge(name, of, style, snapshot, width >= WIDE);
-    let mut phrases = gauge("HOST", &snapshot.host, theme::HOST);
+    let mut phrases = gauge(
+        if snapshot.nodes.is_empty() { "HOST" } else { "ALL HOSTS" },
+        &snapshot.host,
+        theme::HOST,
+    );
     if !snapshot.gpu_failures.is_empty() {
         let errors = text::count(snapshot.gpu_failures.len(), "GPU OOM error");
         phrases.push(Span::styled(errors, theme::ALARM));
@@ -85,7 +89,7 @@ fn gauges(snapshot: &Snapshot, width: usize) -> Vec<Span<'static>> {
     let mut gpus: Vec<&Gpu> = snapshot.gpus.iter().collect();
     gpus.sort_by_key(|gpu| gpu.job.as_ref().is_none_or(|job| job.rate.per_second <= 0.0));
     for gpu in gpus {
-        let name = format!("GPU{}", gpu.index);
+        let name = on_host(&gpu.host, format!("GPU{}", gpu.index));
         match &gpu.job {
             Some(job) => phrases.extend(gauge(&name, job, theme::GPU)),
             None => phrases.push(Span::styled(format!("{name} unknown"), theme::GPU)),

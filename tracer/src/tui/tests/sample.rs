@@ -47,6 +47,7 @@ fn row(key: u64, stack: Stack, bytes: impl Fn(u64) -> u64) -> Row {
     let bytes_by_epoch: Vec<u64> = (1..=EPOCHS).map(&bytes).collect();
     Row {
         key,
+        shares: Vec::new(),
         verdict: None,
         memory: Memory::Host,
         device: None,
@@ -151,6 +152,7 @@ pub fn snapshot() -> Snapshot {
     let host = Limit { bytes: 32 * GIB, source: LimitSource::Cgroup };
     let card = Limit { bytes: 24 * GIB, source: LimitSource::Gpu };
     let gpu_use = GpuUse {
+        host: None,
         pid: 41,
         device: Some(0),
         nvml_bytes: Some(6 * GIB),
@@ -160,6 +162,7 @@ pub fn snapshot() -> Snapshot {
         allocated_bytes: Some(1300 * MIB),
     };
     let unseen = GpuUse {
+        host: None,
         pid: 42,
         device: None,
         nvml_bytes: None,
@@ -182,6 +185,7 @@ pub fn snapshot() -> Snapshot {
         },
         page_cache_bytes: 2200 * MIB,
         gpus: vec![Gpu {
+            host: None,
             index: 0,
             uuid: "GPU-0".to_owned(),
             name: "NVIDIA L4".to_owned(),
@@ -197,6 +201,7 @@ pub fn snapshot() -> Snapshot {
             explained: Some(0.97),
         },
         gpu_failures: vec![GpuFailureReport {
+            host: None,
             seconds: 1210.0,
             pid: 41,
             device: Some(0),
