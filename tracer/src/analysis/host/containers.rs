@@ -10,11 +10,14 @@ use crate::{
 const FACTOR: f64 = 1.4;
 const FEWEST_JUMPS: usize = 2;
 
-/// Turns the plateau of such a block, and the first touches that fill it, into one leak.
+/// Turns the verdict on such a block, and the first touches that fill it, into one leak.
 pub fn join(view: &View<'_>, findings: &mut Vec<Finding>) {
     while let Some((leak, lines)) = findings.iter().find_map(|block| leak_in(view, block, findings))
     {
-        findings.retain(|other| other.alarm || !lines.contains(&line_of(other)));
+        findings.retain(|other| {
+            let is_part = other.kind == Kind::FirstTouch || other.row.key == leak.row.key;
+            !(is_part && lines.contains(&line_of(other)))
+        });
         findings.push(leak);
     }
 }
@@ -27,10 +30,8 @@ fn is_doubling(block: &Finding) -> bool {
     let floors = block.row.floors.windows(2).filter(|pair| pair[0] > 0 && pair[1] != pair[0]);
     let (jumps, others): (Vec<&[u64]>, _) =
         floors.partition(|pair| pair[1] as f64 >= pair[0] as f64 * FACTOR);
-    !block.alarm
-        && matches!(block.kind, Kind::Plateau | Kind::Step)
-        && jumps.len() >= FEWEST_JUMPS
-        && others.len() < jumps.len()
+    let is_a_block = ["heap blocks", "large heap blocks", "mappings"].contains(&block.row.measured);
+    is_a_block && jumps.len() >= FEWEST_JUMPS && others.len() < jumps.len()
 }
 
 /// The leak, and the lines that allocate and fill the block.
