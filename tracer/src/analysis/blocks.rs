@@ -3,9 +3,10 @@
 use super::{
     bundle::{Bundle, Member, range},
     finding::{Finding, scaled},
+    judge::LEAST_RISE,
     series::add,
     trend::{self, Shape},
-    view::{LEAST_RISE, View},
+    view::View,
 };
 use crate::model::{Kind, Layer};
 

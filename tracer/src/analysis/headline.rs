@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Ending, Frame, Kind, Language, Memory, Origin, Outlook, Row, Snapshot,
+    Confidence, Ending, Frame, Kind, Language, Memory, Origin, Outlook, Row, Snapshot,
     units::{duration, size},
 };
 
@@ -72,7 +72,7 @@ fn finding(row: &Row) -> String {
         Kind::Leak if row.stack.is_empty() => {
             format!("The job gains {rate}{memory} per epoch, and no stack says where.")
         }
-        Kind::Leak if verdict.confidence == crate::model::Confidence::Low => {
+        Kind::Leak if verdict.confidence == Confidence::Low => {
             format!("The job gains {rate}{memory} per epoch, perhaps at {line}.")
         }
         Kind::Leak => format!("{line} leaks {rate}{memory} per epoch."),

@@ -5,6 +5,7 @@
 //!                                                            each asks `trend` for a shape
 //! ```
 
+mod advice;
 mod blocks;
 mod books;
 mod bundle;
@@ -14,14 +15,17 @@ mod gpu;
 mod headline;
 mod host;
 mod job;
+mod judge;
 mod lines;
 mod looks;
+mod measured;
 pub mod merge;
 mod owners;
 mod periods;
 mod processes;
 mod profile;
 mod report;
+mod rows;
 mod seat;
 mod series;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::{
     headline::headline,
     host,
     job::Job,
+    measured,
     periods::Periods,
     processes::Process,
     profile::shown_layers,
@@ -18,7 +19,8 @@ use super::{
     view::View,
 };
 use crate::model::{
-    Books, Gauge, Memory, Nanos, Outlook, Probes, ProcessRow, Row, Snapshot, Tracing, seconds,
+    Books, Gauge, Memory, Nanos, Outlook, Probes, ProcessRow, Row, SECOND, Snapshot, Tracing,
+    seconds,
 };
 
 pub const STEADY_ROWS: usize = 100;
@@ -92,7 +94,7 @@ fn steady_rows(view: &View<'_>, findings: &[Row]) -> Vec<Row> {
         lines.into_iter().map(|(_, members)| view.row(&Bundle::new(members, view.bounds()), 1.0));
     // A pool's growth has been put down to its owner, and must not show again under who extended it.
     let is_told = |row: &Row| {
-        let is_pooled = matches!(row.measured, "Python object arenas" | "resident heap pages");
+        let is_pooled = matches!(row.measured, measured::ARENAS | measured::HEAP_PAGES);
         findings.iter().any(|finding| {
             finding.key == row.key
                 || (is_pooled && finding.measured == row.measured)
@@ -144,7 +146,7 @@ fn books(job: &Job, settled: Nanos, explained: Option<f64>) -> Books {
 
 fn tracing(job: &Job) -> Tracing {
     /// A process that lived for less says little about what tracing costs.
-    const LONG_ENOUGH: Nanos = crate::model::SECOND;
+    const LONG_ENOUGH: Nanos = SECOND;
     let now = job.timeline.now;
     let sum = |time: &dyn Fn(&Process) -> Nanos| {
         job.processes.iter().map(|p| time(p) as f64).sum::<f64>()

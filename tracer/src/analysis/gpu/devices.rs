@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     analysis::{
+        bundle::shares,
         finding::Finding,
         gauge::gauge,
         processes::Process,
@@ -204,10 +205,7 @@ impl Devices {
             let mut finding =
                 Finding::new(view, row, &floors, shape).filter(|f| explained < f.rise / 4.0)?;
             let seats = card.by_process.keys().filter_map(|id| view.job.processes.get(*id));
-            finding.move_to(
-                view,
-                crate::analysis::bundle::shares(seats.map(|process| (process.seat, 1.0)), 0.0),
-            );
+            finding.move_to(view, shares(seats.map(|process| (process.seat, 1.0)), 0.0));
             finding.row.key ^= u64::from(card.reading.index);
             finding.doubt(Confidence::Low, "No stack accounts for it, so it may not be a leak.");
             Some(finding)

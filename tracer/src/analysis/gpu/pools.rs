@@ -5,6 +5,7 @@ use crate::{
         bundle::{Bundle, Member, known, rise},
         finding::Finding,
         lines::Line,
+        measured,
         owners::owners,
         seat::PoolSeries,
         series::{Point, Series, add},
@@ -116,7 +117,7 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
         let Shape::Growing { slope, .. } = shape else { continue };
         let layer = Layer::Tensor(device);
         let owners = owners(view, layer, &[(seat, 1.0)], view.periods.rate(slope).per_second);
-        let row = view.row_of(&pool.allocated, &floors, Memory::Gpu, "tensors");
+        let row = view.row_of(&pool.allocated, &floors, Memory::Gpu, measured::TENSORS);
         let Some(mut finding) = Finding::new(view, row, &floors, shape) else { continue };
         finding.row.device = device;
         finding.move_to(view, vec![(seat, 1.0)]);

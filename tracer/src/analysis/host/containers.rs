@@ -2,7 +2,7 @@
 //! the pages written in it grow steadily.
 
 use crate::{
-    analysis::{finding::Finding, lines::Line, trend::Shape, view::View},
+    analysis::{finding::Finding, lines::Line, measured, trend::Shape, view::View},
     model::{Kind, Layer, Touch},
 };
 
@@ -30,7 +30,8 @@ fn is_doubling(block: &Finding) -> bool {
     let floors = block.row.floors.windows(2).filter(|pair| pair[0] > 0 && pair[1] != pair[0]);
     let (jumps, others): (Vec<&[u64]>, _) =
         floors.partition(|pair| pair[1] as f64 >= pair[0] as f64 * FACTOR);
-    let is_a_block = ["heap blocks", "large heap blocks", "mappings"].contains(&block.row.measured);
+    let is_a_block =
+        [measured::HEAP, measured::CHUNKS, measured::MAPPINGS].contains(&block.row.measured);
     is_a_block && jumps.len() >= FEWEST_JUMPS && others.len() < jumps.len()
 }
 
@@ -55,7 +56,7 @@ fn leak_in(view: &View<'_>, block: &Finding, all: &[Finding]) -> Option<(Finding
     let mut leak = Finding::of(view, &pages, shape, 1.0)?;
     (leak.row.key, leak.row.stack, leak.row.blamed) =
         (block.row.key, block.row.stack.clone(), block.row.blamed);
-    (leak.row.measured, leak.is_verified) = ("resident pages", true);
+    (leak.row.measured, leak.is_verified) = (measured::PAGES, true);
     leak.say("They lie in a block that this line enlarges by a factor whenever it is full, as a vector does.");
     Some((leak, lines))
 }

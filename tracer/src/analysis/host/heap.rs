@@ -5,10 +5,12 @@ use crate::{
     analysis::{
         bundle::{Bundle, rise},
         finding::{Finding, scaled},
+        judge::LEAST_RISE,
+        measured,
         owners::{Owner, look, owners},
         series::add,
         trend::{self, Shape},
-        view::{LEAST_RISE, View},
+        view::View,
     },
     model::{Confidence, HeapMode, Kind, Layer, Memory, Probes, Touch, units::size},
 };
@@ -117,7 +119,7 @@ pub fn fragmentation(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
     // Blocks that are kept pin the free space between them. That slack is part of their cost.
     let kept: f64 = others
         .iter()
-        .filter(|other| other.row.measured == "heap blocks")
+        .filter(|other| other.row.measured == measured::HEAP)
         .map(|other| other.rise)
         .sum();
     let is_real =

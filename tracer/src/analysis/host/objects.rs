@@ -8,7 +8,7 @@ use crate::{
         trend::{self, Shape},
         view::View,
     },
-    model::{Confidence, Language, Layer, Probes, StackId},
+    model::{Confidence, Language, Layer, Origin, Probes, StackId},
 };
 
 pub fn findings(view: &View<'_>) -> Vec<Finding> {
@@ -66,7 +66,7 @@ fn container(view: &View<'_>, arenas: &Bundle<'_>) -> Option<StackId> {
         let stack = &view.job.lines.get(member.stack).stack;
         let mut inner = stack.iter().rev().take_while(|frame| frame.language != Language::Python);
         seats.iter().any(|(seat, _)| *seat == member.seat)
-            && inner.all(|frame| frame.origin == crate::model::Origin::Runtime)
+            && inner.all(|frame| frame.origin == Origin::Runtime)
     };
     let mut members = view.unbroken(Probes::Heap);
     members.extend(view.gapped(Probes::Heap, Layer::Chunk));

@@ -6,6 +6,8 @@ use crate::{
         bundle::{Bundle, known, rise},
         finding::Finding,
         lines::Line,
+        measured,
+        seat::Seat,
         trend::{self, Shape},
         view::View,
     },
@@ -37,7 +39,7 @@ pub fn first_touch(view: &View<'_>, others: &[Finding]) -> Vec<Finding> {
     };
     // Each process that writes to a shared page faults on it, but only the first makes it resident.
     let shared = trend::slope(&view.job.accounts.shared.medians(view.bounds()));
-    let unclaimed = shared - slope_of(others, "shared memory mappings");
+    let unclaimed = shared - slope_of(others, measured::SHARED);
     let mut findings = of(Touch::Shared);
     let written: f64 = findings.iter().map(|finding| finding.slope).sum();
     findings.retain(|finding| finding.slope > 0.0 && unclaimed > shared / 2.0 && unclaimed > 0.0);
@@ -67,7 +69,7 @@ pub fn own_heap(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
     let pages = view.bundle(view.members(|layer| layer == Layer::Pages(Touch::Mapping)));
     let shape = view.judge(&pages.floors, 1, view.grain(&pages), view.host_bytes());
     let Shape::Growing { slope, strong: true, .. } = shape else { return None };
-    let share = 1.0 - slope_of(others, "mappings") / slope;
+    let share = 1.0 - slope_of(others, measured::MAPPINGS) / slope;
     let mut finding = Finding::of(view, &pages, shape, share).filter(|_| share > 0.5)?;
     view.blame(&mut finding.row, lead(view, &pages));
     finding.doubt(
@@ -113,8 +115,7 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
     }
     finding.kind = Kind::CopyOnWrite;
 
-    let inherited =
-        |(_, seat): (usize, &crate::analysis::seat::Seat)| seat.inherited.at(view.settled).bytes;
+    let inherited = |(_, seat): (usize, &Seat)| seat.inherited.at(view.settled).bytes;
     let left = view.seats().map(inherited).sum::<i64>();
     finding.bound = Some(left as f64);
     finding.evidence = format!(

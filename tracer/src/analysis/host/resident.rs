@@ -3,8 +3,10 @@
 use super::heap::SAMPLING_ERROR;
 use crate::{
     analysis::{
-        bundle::shares,
+        bundle::{rise, shares},
         finding::Finding,
+        measured,
+        seat::Seat,
         series::Series,
         trend::{self, Shape},
         view::View,
@@ -92,10 +94,10 @@ pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
     if finding.rise < least || bounded > finding.rise / 2.0 {
         return None;
     }
-    let rise = |(index, seat): (usize, &crate::analysis::seat::Seat)| {
-        (index, crate::analysis::bundle::rise(&Vec::from_iter(seat.resident.floors(view.bounds()))))
+    let rise_in = |(index, seat): (usize, &Seat)| {
+        (index, rise(&Vec::from_iter(seat.resident.floors(view.bounds()))))
     };
-    finding.move_to(view, shares(view.seats().map(rise), 0.2));
+    finding.move_to(view, shares(view.seats().map(rise_in), 0.2));
     finding.doubt(Confidence::Low, "No stack accounts for it, so it may not be a leak.");
     Some(finding)
 }
@@ -153,13 +155,13 @@ pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
         false => certain_slope(view, &accounts.slack),
     };
     let pinned =
-        if of(&|finding| finding.row.measured == "heap blocks") > 0.0 { slack } else { 0.0 };
+        if of(&|finding| finding.row.measured == measured::HEAP) > 0.0 { slack } else { 0.0 };
     // What the job is known to gain beyond all this is unexplained too, whichever part it is in.
     let least = trend::slope_range(&Vec::from_iter(view.job.host.floors(view.bounds()))).0;
     let rest = unnamed.max(certain_slope(view, &accounts.unexplained));
     // A rate that was measured in pages has already taken in their sampling error.
     let corrected =
-        of(&|finding| finding.row.measured == "resident heap pages") * (1.0 - 1.0 / SAMPLING_ERROR);
+        of(&|finding| finding.row.measured == measured::HEAP_PAGES) * (1.0 - 1.0 / SAMPLING_ERROR);
     let accounted = named + (slack + rest - corrected).max(pinned);
     let slope = if least > 1.5 * accounted { least } else { accounted };
     let room = view.job.limit.map_or(0.0, |limit| limit.bytes as f64 - view.host_bytes());
