@@ -20,11 +20,14 @@ const ECHOED_LINES: usize = 200;
 pub fn wait_until<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let attempt = Instant::now();
         if let Some(value) = ready() {
             return value;
         }
         assert!(start.elapsed() < TIMEOUT, "timed out waiting for {what}");
-        thread::sleep((start.elapsed() / 20).clamp(Duration::from_millis(2), TIMEOUT / 2000));
+        let pause = (start.elapsed() / 20).clamp(Duration::from_millis(2), TIMEOUT / 2000);
+        // A costly attempt must leave the machine to what it is waiting for.
+        thread::sleep(pause.max(attempt.elapsed()));
     }
 }
 

@@ -128,16 +128,29 @@ fn boot(kernel: &Kernel, script: &str, kvm: bool) -> Result<bool> {
     let scratch = tempfile::tempdir()?;
     let initramfs = initramfs(&files, script, scratch.path())?;
     let mut qemu = command("qemu-system-x86_64");
-    qemu.args(["-accel", if kvm { "kvm" } else { "tcg" }]);
+    // A newer processor, the kernel's mitigations and its wiping of memory all slow emulation down.
+    let [accelerator, processor] = if kvm { ["kvm", "host"] } else { ["tcg", "Nehalem"] };
+    let options = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0";
     let share = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
-    qemu.args(["-cpu", "max", "-smp", "2", "-m", "3G", "-virtfs", share])
-        .args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"])
-        .arg("-kernel")
-        .arg(tools::entry(&files.join("boot"), "vmlinuz-")?)
-        .arg("-initrd")
-        .arg(initramfs)
-        .arg("-append")
-        .arg(format!("console=ttyS0 loglevel=3 panic=-1 oops=panic preempt={}", kernel.preempt));
+    qemu.args([
+        "-accel",
+        accelerator,
+        "-cpu",
+        processor,
+        "-smp",
+        "2",
+        "-m",
+        "3G",
+        "-virtfs",
+        share,
+    ])
+    .args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"])
+    .arg("-kernel")
+    .arg(tools::entry(&files.join("boot"), "vmlinuz-")?)
+    .arg("-initrd")
+    .arg(initramfs)
+    .arg("-append")
+    .arg(format!("{options} preempt={}", kernel.preempt));
     Background::spawn(&mut qemu)?.expect(|line| {
         println!("{line}");
         line.strip_prefix(RESULT).map(|status| status == "0")
