@@ -250,8 +250,8 @@ impl Tracer {
 }
 
 fn target(module: &Module, plan: &Plan, pid: u32, thread: u32) -> Target {
-    let is_at_risk = requirements::return_probes_trip_seccomp(requirements::kernel_version())
-        && process::has_seccomp_filter(thread);
+    // A job can install a filter at any moment, so having none now is no safeguard.
+    let is_at_risk = requirements::return_probes_trip_seccomp(requirements::kernel_version());
     let return_probes = !is_at_risk && std::env::var_os("MEMCREEP_NO_RETURN_PROBES").is_none();
     let (entries, returns) = plan.points(&module.binary.elf, return_probes);
     Target { path: module.probe_path(), pid, thread, entries, returns }

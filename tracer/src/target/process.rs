@@ -97,10 +97,6 @@ pub fn namespace_pids(pid: u32) -> Vec<u32> {
     status_numbers(pid, "NSpid:")
 }
 
-pub fn has_seccomp_filter(pid: u32) -> bool {
-    status_numbers(pid, "Seccomp:").first().is_some_and(|mode| *mode != 0)
-}
-
 fn status_numbers(pid: u32, field: &str) -> Vec<u32> {
     let status = read_lossy(format!("/proc/{pid}/status")).unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or_default();
