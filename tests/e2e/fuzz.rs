@@ -19,15 +19,16 @@ fn read(path: &Path) -> Vec<Event> {
     std::iter::from_fn(|| reader.next_event().ok()?).collect()
 }
 
-/// The recordings in `tests/fixtures` and in `MEMCREEP_FUZZ_CORPUS`, and a made-up one.
+/// The recordings in `tests/fixtures` and in `MEMCREEP_FUZZ_CORPUS`, and two made-up ones.
 fn corpus() -> Vec<Vec<Event>> {
     let more = std::env::var_os("MEMCREEP_FUZZ_CORPUS").map(Into::into);
     let folders = [repository().join("tests/fixtures")].into_iter().chain(more);
     let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap());
     let mut files = Vec::from_iter(files.map(|file| file.unwrap().path()));
     files.sort();
-    let made_up = MadeUp { busy_sites: 4, ..MadeUp::node(1, &[0, 8]) }.events().collect();
-    files.iter().map(|file| read(file)).chain([made_up]).filter(|all| !all.is_empty()).collect()
+    let made_up = |on_gpu| MadeUp { busy_sites: 4, on_gpu, ..MadeUp::node(1, &[0, 8]) };
+    let made_up = [false, true].map(|on_gpu| made_up(on_gpu).events().collect());
+    files.iter().map(|file| read(file)).chain(made_up).filter(|all| !all.is_empty()).collect()
 }
 
 /// One event of every variant, from the bytes that pin the format.

@@ -8,6 +8,7 @@ mod command;
 mod containers;
 mod epochs;
 mod exports;
+mod fixture;
 mod fuzz;
 mod gpu;
 mod harness;

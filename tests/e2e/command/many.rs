@@ -1,5 +1,6 @@
 //! Many recordings of one job.
 
+use memcreep::model::{Ending, Event, ProcessId};
 use serde_json::{Value, json};
 
 use super::terminal::Terminal;
@@ -85,6 +86,25 @@ fn a_rank_that_leaks_far_faster_stands_out_but_not_one_that_is_just_over_the_lin
     let report = report(&record_all(&scratch, (0..).zip([3, 5, 3]).map(slow)));
     assert_eq!(fields(&report.first_finding()["by_node"], &["host"]), json!([["node1"]]));
     assert_eq!(report["outliers"], json!([]));
+}
+
+#[test]
+fn gpus_and_kills_keep_their_hosts() {
+    let scratch = Scratch::new();
+    let node = |number, leak| MadeUp { on_gpu: true, ..MadeUp::node(number, &[0, leak]) };
+    let mut events = Vec::from_iter(node(2, 0).events());
+    let kill = Event::Exit { at: 0, process: ProcessId(1), ending: Ending::OutOfMemory };
+    events.insert(events.len() - 1, kill);
+    let mut recordings = record_all(&scratch, [node(0, 0), node(1, 64)]);
+    recordings.push(record(&scratch.new_recording(), events));
+    let report = report(&recordings);
+    assert!(report["headline"].as_str().unwrap().starts_with("The kernel killed PID 101 on node2"));
+    assert_eq!(fields(&report["outliers"], &["rank", "memory"]), json!([[3, "gpu"]]));
+    let gpus = fields(&report["gpus"], &["host", "index"]);
+    assert_eq!((&gpus[0], gpus.as_array().unwrap().len()), (&json!(["node1", 1]), 6));
+    let (merged, alone) = (&report["gpus"][0]["job"]["forecast"], recordings[1].report());
+    assert!(merged.is_object() && *merged == alone["gpus"][1]["job"]["forecast"], "{merged}");
+    assert_eq!(leaked(&recordings, &["--memory", "gpu"]), [24 * 64]);
 }
 
 #[test]

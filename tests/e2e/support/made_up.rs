@@ -30,6 +30,8 @@ pub struct MadeUp {
     /// If not, a timer begins an epoch for every three of the job's.
     pub prints_epochs: bool,
     pub limit: u64,
+    /// Whether the leaks are on a GPU for each rank, whose capacity is then `limit` too.
+    pub on_gpu: bool,
     /// How many other stacks the first rank has, each of which changes in every epoch.
     pub busy_sites: u32,
 }
@@ -44,6 +46,7 @@ impl MadeUp {
             epoch_seconds: 10,
             prints_epochs: true,
             limit: 64 << 30,
+            on_gpu: false,
             busy_sites: 0,
         }
     }
@@ -114,8 +117,8 @@ impl MadeUp {
     }
 
     fn tick(&self, at: Nanos, ticks: u64) -> Tick {
-        let level = |process, stack, bytes| Level {
-            site: Site { process, layer: Layer::Heap, stack: StackId(stack) },
+        let level = |process, layer, stack, bytes| Level {
+            site: Site { process, layer, stack: StackId(stack) },
             bytes,
             blocks: 1 + (bytes >> 16),
             size_classes: 1,
@@ -123,8 +126,21 @@ impl MadeUp {
         let mut tick = Tick { at, ..Tick::default() };
         for (process, leak) in (1..).map(ProcessId).zip(&self.leaks) {
             let leaked = leak * MIB * ticks / TICKS_PER_EPOCH;
-            let (anonymous, writable) = (BASE + leaked, 2 * BASE + leaked);
-            tick.levels.push(level(process, 0, leaked));
+            let (index, held) = (process.0 - 1, Some(BASE + leaked));
+            let (layer, anonymous) = match self.on_gpu {
+                true => (Layer::Driver(Some(index as u8)), BASE),
+                false => (Layer::Heap, BASE + leaked),
+            };
+            let writable = BASE + anonymous;
+            tick.levels.push(level(process, layer, 0, leaked));
+            tick.gpus.extend(self.on_gpu.then(|| GpuReading {
+                index,
+                uuid: format!("GPU-{}-{index}", self.number),
+                name: "Test GPU".into(),
+                capacity: Some(self.limit),
+                used: held,
+                processes: vec![(process, held)],
+            }));
             tick.usage.push(Usage {
                 process,
                 anonymous,
@@ -138,7 +154,7 @@ impl MadeUp {
         let busy = (1..=self.busy_sites).filter(|_| ticks % TICKS_PER_EPOCH == 1);
         tick.levels.extend(busy.map(|site| {
             let noise = crc32fast::hash(&(ticks * u64::from(site)).to_le_bytes()) % 4096;
-            level(ProcessId(1), site, 32 * MIB / u64::from(site) + u64::from(noise))
+            level(ProcessId(1), Layer::Heap, site, 32 * MIB / u64::from(site) + u64::from(noise))
         }));
         tick
     }

@@ -55,6 +55,22 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if acts(c) { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }
 
+/// A long C++ name with its template arguments left out: `c10::wrap<…>::call`.
+pub fn without_templates(name: &str) -> String {
+    const LONG: usize = 100;
+    let (mut short, mut depth) = (String::new(), 0);
+    for letter in name.chars() {
+        match (letter, depth) {
+            ('<', 0) => short += "<…>",
+            (_, 0) => short.push(letter),
+            _ => {}
+        }
+        depth += i32::from(letter == '<') - i32::from(letter == '>');
+    }
+    // The brackets do not pair up in the likes of `operator<<`.
+    if name.len() > LONG && depth == 0 { short } else { name.to_owned() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,6 +86,15 @@ mod tests {
     fn durations_use_at_most_two_units() {
         let shown = [0.42, 42.0, 300.0, 3600.0, 6600.0, 273_600.0].map(duration);
         assert_eq!(shown, ["0.4 s", "42 s", "5 min", "1 h", "1 h 50 min", "3 d 4 h"]);
+    }
+
+    #[test]
+    fn only_long_names_lose_their_template_arguments() {
+        let long = format!("wrap<list<{}>, int>::call<char>", "Tensor, ".repeat(20));
+        assert_eq!(without_templates(&long), "wrap<…>::call<…>");
+        for kept in ["vector<int>::push_back".into(), "<module>".into(), long + "::operator<<"] {
+            assert_eq!(without_templates(&kept), kept);
+        }
     }
 
     #[test]

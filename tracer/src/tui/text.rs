@@ -56,22 +56,6 @@ pub fn command(line: &str, cells: usize) -> String {
     clip(&words.collect::<Vec<_>>().join(" "), cells)
 }
 
-/// A long C++ name with its template arguments left out: `c10::wrap<…>::call`.
-pub fn without_templates(name: &str) -> String {
-    const LONG: usize = 100;
-    let (mut short, mut depth) = (String::new(), 0);
-    for letter in name.chars() {
-        match (letter, depth) {
-            ('<', 0) => short += "<…>",
-            (_, 0) => short.push(letter),
-            _ => {}
-        }
-        depth += i32::from(letter == '<') - i32::from(letter == '>');
-    }
-    // The brackets do not pair up in the likes of `operator<<`.
-    clean(if name.len() > LONG && depth == 0 { &short } else { name })
-}
-
 /// Clean text of exactly `cells`.
 pub fn pad(text: &str, cells: usize) -> String {
     let text = clip(text, cells);
@@ -236,15 +220,6 @@ mod tests {
         assert_eq!(command(line, 80), line);
         assert_eq!(command(line, 30), "python train.py --data a/b");
         assert_eq!(command(line, 16), "python train.py…");
-    }
-
-    #[test]
-    fn only_long_names_lose_their_template_arguments() {
-        let long = format!("wrap<list<{}>, int>::call<char>", "Tensor, ".repeat(20));
-        assert_eq!(without_templates(&long), "wrap<…>::call<…>");
-        for kept in ["vector<int>::push_back".into(), "<module>".into(), long + "::operator<<"] {
-            assert_eq!(without_templates(&kept), kept);
-        }
     }
 
     #[test]

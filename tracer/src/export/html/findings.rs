@@ -2,7 +2,10 @@
 
 use super::{SECTION_BYTES, chart, name, prose, within};
 use crate::export::{memory_in_prose, text::phrases};
-use crate::model::{Frame, Origin, Row, Snapshot, Verdict, units::size};
+use crate::model::{
+    Frame, Origin, Row, Snapshot, Verdict,
+    units::{size, without_templates},
+};
 
 const MAX_PLACES: usize = 8;
 /// Of a deeper stack, those around the blamed frame are shown.
@@ -101,5 +104,9 @@ fn frame(frame: &Frame, is_blamed: bool) -> String {
     };
     let source = frame.source.as_deref().filter(|_| is_blamed);
     let source = source.map(|line| format!("<pre>{}</pre>", name(&line.trim().replace('\t', " "))));
-    format!("<div class={class}>{}{}</div>", name(&frame.label()), source.unwrap_or_default())
+    format!(
+        "<div class={class}>{}{}</div>",
+        name(&without_templates(&frame.label())),
+        source.unwrap_or_default()
+    )
 }

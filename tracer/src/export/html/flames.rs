@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{NAME_CHARACTERS, cut};
 use crate::export::profile::{NO_STACK, Table};
 use crate::export::{folded, memory_in_prose};
-use crate::model::{Frame, Language, Memory, Origin, Profile, Stack};
+use crate::model::{Frame, Language, Memory, Origin, Profile, Stack, units::without_templates};
 
 /// Frames below this depth count as their caller's.
 const MAX_DEPTH: usize = 512;
@@ -123,7 +123,7 @@ impl Tree {
             (_, Language::Python) => "python",
             _ => "native",
         };
-        let name = (cut(&folded::title(frame), NAME_CHARACTERS), class);
+        let name = (cut(&without_templates(&folded::title(frame)), NAME_CHARACTERS), class);
         let name = *self.name_numbers.entry(name).or_insert_with_key(|name| {
             self.names.push(name.clone());
             self.names.len() - 1

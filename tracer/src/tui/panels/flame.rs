@@ -94,8 +94,10 @@ fn block(edge: char, tree: &Tree, node: usize, cells: usize) -> String {
     if room <= 2 {
         return format!("{edge}{:room$}", "");
     }
-    let (label, function) =
-        (text::without_templates(&frame.label()), text::without_templates(&frame.function));
+    let (label, function) = (
+        text::clean(&units::without_templates(&frame.label())),
+        text::clean(&units::without_templates(&frame.function)),
+    );
     let choices = [format!("{label}  {}", units::size(tree.nodes[node].bytes)), label];
     let name = choices.iter().find(|name| text::width(name) <= room).unwrap_or(&function);
     format!("{edge}{}", text::pad(name, room))

@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::pane::labelled;
 use super::theme;
-use crate::model::{Frame, Language, Origin};
+use crate::model::{Frame, Language, Origin, units};
 use crate::tui::{text, tree};
 
 pub struct Listing {
@@ -63,7 +63,7 @@ fn frame_lines(frame: &Frame, blamed: bool, full_width: Option<usize>) -> Vec<Li
     };
     let label = format!("{} {language:<4}", if blamed { '►' } else { ' ' });
     let style = if blamed { theme::frame(frame).bold() } else { theme::frame(frame) };
-    let name = text::without_templates(&frame.label());
+    let name = text::clean(&units::without_templates(&frame.label()));
     let mut lines = match full_width {
         Some(width) => labelled(&label, &name, style, width, 4),
         None => vec![vec![Span::styled(label, theme::STRONG), Span::styled(name, style)].into()],
