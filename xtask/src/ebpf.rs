@@ -147,7 +147,7 @@ mod tests {
         let paths: Vec<_> = strings.filter(|text| text.ends_with(".rs")).collect();
         assert!(!paths.is_empty());
         for path in paths {
-            assert!(!path.starts_with('/') && !path.contains("index."), "{path}");
+            assert!(!path.starts_with('/') && !path.contains("registry/"), "{path}");
         }
     }
 }

@@ -94,10 +94,13 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
     if copied < View::notable(view.host_bytes()) || written < copied / 4.0 {
         return None;
     }
+    // A parent that keeps forking keeps faulting, long after its lasting workers have stopped copying.
+    let least = View::notable(view.host_bytes()).min(copied / 4.0);
+    let is_copying = lately.0 >= least.max(lately.1 / 10.0);
     let shape = match view.judge(&faults.floors, 1, view.grain(&faults), view.host_bytes()) {
-        Shape::Growing { .. } if lately.0 < lately.1 / 10.0 => return None,
+        Shape::Growing { .. } if !is_copying => return None,
         // It always slows, as fewer pages are left to copy.
-        plateau @ Shape::Plateau { .. } if lately.0 >= lately.1 / 10.0 => {
+        plateau @ Shape::Plateau { .. } if is_copying => {
             still_growing(&faults.floors).unwrap_or(plateau)
         }
         shape => shape,

@@ -113,3 +113,14 @@ fn a_block_that_was_half_written_at_attach_is_part_of_the_baseline() {
     let books = story.analysis.snapshot().books;
     assert_eq!((books.baseline_bytes, books.total.unexplained), (BASE + 70 * MIB, 0));
 }
+
+#[test]
+fn a_parents_faults_do_not_prolong_what_its_workers_copied_at_their_start() {
+    let mut story = Story::new();
+    story.start(WORKER);
+    story.epochs(20, |story, tick| {
+        story.level(Layer::Pages(Touch::Unshared), "main", tick * MIB / 5);
+        story.usage(WORKER, 0, BASE - tick.min(26) * 2 * MIB - tick * MIB / 40);
+    });
+    assert_eq!(story.verdicts(), []);
+}
