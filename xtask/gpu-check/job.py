@@ -74,6 +74,8 @@ def out_of_memory(workload: SimpleNamespace, _seconds: float) -> dict[str, Any]:
     try:
         ask_too_much(workload, requested)
     except workload.OutOfMemoryError:
+        # Python's names are read from the live process, and a stand-in exits within milliseconds.
+        time.sleep(0.5)
         return {"held": held, "requested": requested}
     raise SystemExit("The GPU gave more memory than it has.")
 

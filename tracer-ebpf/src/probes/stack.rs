@@ -3,8 +3,11 @@
 //! Everything is built in reserved ring space. Per-CPU scratch would be overwritten when a
 //! preempted probe shares its CPU with another.
 
-use aya_ebpf::helpers::generated::{bpf_get_current_comm, bpf_probe_read_user};
-use memcreep_ebpf::{PYTHON_FRAMES, PythonFrame, Record, StackHead, loss, slot};
+use aya_ebpf::{
+    bindings::BPF_RB_FORCE_WAKEUP,
+    helpers::generated::{bpf_get_current_comm, bpf_probe_read_user},
+};
+use memcreep_ebpf::{PYTHON_FRAMES, PythonFrame, Record, StackHead, kind, loss, slot};
 
 use crate::{
     maps::{self, RECORDS},
@@ -89,7 +92,13 @@ fn send_whole(current: &Current, record: &Record, origin: &Origin) -> bool {
             }
         }
     }
-    space.submit(ring::wakeup(current.settings));
+    // A job that has run out of GPU memory is about to exit, and take its code's names with it.
+    let is_urgent = matches!(record.kind, kind::TENSOR_FAILED | kind::CUDA_RETURNED);
+    space.submit(if is_urgent {
+        BPF_RB_FORCE_WAKEUP.into()
+    } else {
+        ring::wakeup(current.settings)
+    });
     true
 }
 
