@@ -129,7 +129,10 @@ fn boot(kernel: &Kernel, script: &str, kvm: bool) -> Result<bool> {
     let initramfs = initramfs(&files, script, scratch.path())?;
     let mut qemu = command("qemu-system-x86_64");
     // A newer processor, the kernel's mitigations and its wiping of memory all slow emulation down.
-    let [accelerator, processor] = if kvm { ["kvm", "host"] } else { ["tcg", "Nehalem"] };
+    // With a thread for each processor, QEMU can run a breakpoint that the kernel has already
+    // patched out of itself, as it does when a tracepoint is switched on, and the guest panics.
+    let [accelerator, processor] =
+        if kvm { ["kvm", "host"] } else { ["tcg,thread=single", "Nehalem"] };
     let options = "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off init_on_alloc=0";
     let share = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap";
     qemu.args([
