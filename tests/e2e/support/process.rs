@@ -55,7 +55,7 @@ impl Output {
     /// Standard output, of a process that must have succeeded.
     #[track_caller]
     pub fn success(self) -> String {
-        assert!(self.status.success(), "{}: {}", self.status, self.stderr);
+        assert!(self.status.success(), "{}: {}{}", self.status, self.stderr, self.stdout);
         self.stdout
     }
 }

@@ -67,8 +67,8 @@ pub fn without_templates(name: &str) -> String {
         }
         depth += i32::from(letter == '<') - i32::from(letter == '>');
     }
-    // The brackets do not pair up in the likes of `operator<<`.
-    if name.len() > LONG && depth == 0 { short } else { name.to_owned() }
+    // The brackets do not pair up in the likes of `operator<<`, and Python's are no templates.
+    if name.len() > LONG && depth == 0 && name.contains("::") { short } else { name.to_owned() }
 }
 
 #[cfg(test)]
