@@ -32,13 +32,12 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
         return Vec::from_iter(unowned(view, &heap, shape));
     }
     let finding = |owner: Owner| {
-        // Pages are live bytes and slack together. Windows that saw enough of both tell them apart.
+        // Pages are live bytes and slack together. A heap grows in bursts and fills its holes in
+        // between, so only windows that saw a fair part of its growth can tell the two apart.
         let (blocks, pages) = owner.gains;
-        let live = if pages >= 2.0 * LEAST_RISE && blocks < 0.8 * pages {
-            (blocks / pages).max(0.25)
-        } else {
-            1.0
-        };
+        let enough = (heap.rise() * owner.share * 0.15).max(2.0 * LEAST_RISE);
+        let live =
+            if pages >= enough && blocks < 0.8 * pages { (blocks / pages).max(0.25) } else { 1.0 };
         let mut finding = Finding::of(view, &heap, shape, owner.share * live)?;
         finding.slack = finding.slope * (1.0 / live - 1.0);
         view.blame(&mut finding.row, Some(owner.stack));

@@ -70,3 +70,18 @@ fn arenas_are_blamed_on_the_objects_that_stay_or_else_on_a_guess() {
         assert_near(row.rate.per_epoch, 10 * MIB);
     }
 }
+
+#[test]
+fn a_window_that_saw_little_of_the_growth_does_not_lower_the_rate() {
+    let mut story = Story::new();
+    story.epochs(60, |story, tick| {
+        match tick {
+            ..30 => story.level(Layer::Heap, "keep", tick * MIB / 3),
+            30 => story.window(MAIN, Probes::Heap, false),
+            _ => {}
+        }
+        story.level(HEAP_PAGES, "load", tick * MIB);
+        story.resident(tick * MIB);
+    });
+    assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 10 * MIB);
+}
