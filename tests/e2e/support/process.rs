@@ -75,6 +75,16 @@ impl Process {
 
     #[track_caller]
     fn start(command: &mut Command, echoed_output: usize) -> Self {
+        // The tests themselves may run under `nohup`, or in the background of a shell.
+        let hear_signals = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: it installs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(hear_signals) };
         command.process_group(0).stdin(Stdio::piped());
         let spawned = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
