@@ -112,15 +112,26 @@ pub struct Losses {
 impl Losses {
     /// How many events were lost in a way that can make a figure wrong.
     pub fn lost(&self) -> u64 {
+        self.harmful().into_iter().fold(0, |sum, (count, _)| sum.saturating_add(count))
+    }
+
+    /// The counts that can make a figure wrong, each with its name in prose.
+    pub fn harmful(&self) -> [(u64, &'static str); 6] {
         [
-            self.allocations,
-            self.frees,
-            self.process_events,
-            self.table_full,
-            self.unreadable,
-            self.stacks,
+            (self.allocations, "allocations"),
+            (self.frees, "frees"),
+            (self.process_events, "forks, execs and exits"),
+            (self.table_full, "calls missed for a full table"),
+            (self.unreadable, "calls with an unreadable result"),
+            (self.stacks, "stacks"),
         ]
-        .into_iter()
-        .fold(0, u64::saturating_add)
+    }
+
+    /// What was given up under load, at no cost to any figure.
+    pub fn harmless(&self) -> [(u64, &'static str); 2] {
+        [
+            (self.output, "writes not searched for epoch lines"),
+            (self.coarsened, "blocks sampled more coarsely"),
+        ]
     }
 }

@@ -1,4 +1,4 @@
-//! Sizes and times as people read them.
+//! Sizes, times and counts as people read them.
 
 /// `512 B`, `1.5 KiB`, `410 MiB`, `18.4 GiB`.
 pub fn size(bytes: u64) -> String {
@@ -45,6 +45,21 @@ pub fn duration(seconds: f64) -> String {
     } else {
         pair(minutes / (24 * 60), "d", minutes / 60 % 24, "h")
     }
+}
+
+/// `1 epoch`, `2 epochs`, `3 processes`.
+pub fn count(number: u64, noun: &str) -> String {
+    match number {
+        1 => format!("1 {noun}"),
+        _ if noun.ends_with('s') => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// `frees: 3; stacks: 1`, without the counts that are zero.
+pub fn tally(counts: &[(u64, &str)]) -> String {
+    let counts = counts.iter().filter(|(number, _)| *number > 0);
+    Vec::from_iter(counts.map(|(number, what)| format!("{what}: {number}"))).join("; ")
 }
 
 /// Text from the job, with everything that a terminal would act on, or that would reorder the

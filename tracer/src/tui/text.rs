@@ -95,11 +95,6 @@ pub fn sparkline(values: &[u64], cells: usize, calm: bool) -> String {
     shown.map(|value| BARS[((value - low) as f64 / range as f64 * 7.0).round() as usize]).collect()
 }
 
-/// `1 worker`, `4 workers`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// A share from 0 to 1. Only all of it is `100%`.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
@@ -166,8 +161,7 @@ pub fn forecast(gauge: &Gauge, snapshot: &Snapshot, per: Per) -> Option<String> 
 pub fn in_blocks(blocks: u64) -> String {
     match blocks {
         0 => String::new(),
-        1 => " in 1 block".to_owned(),
-        _ => format!(" in {blocks} blocks"),
+        _ => format!(" in {}", units::count(blocks, "block")),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::findings::more;
 use super::page::{Page, WIDTH, clip};
-use super::phrases::{self, count, percent};
-use crate::model::units::{change, duration, size};
+use super::phrases::{self, percent};
+use crate::model::units::{change, count, duration, size, tally};
 use crate::model::{Ending, Gauge, HeapMode, Snapshot, Status};
 
 const MAX_KILLED: usize = 8;
@@ -150,25 +150,8 @@ pub fn tracing(page: &mut Page, snapshot: &Snapshot) {
         let cost = percent(tracing.cost);
         page.field("Cost", &format!("{cost} of the time of the worst-hit process, by estimate"));
     }
-    let list = |counts: &[(u64, &str)]| {
-        let counts = counts.iter().filter(|(number, _)| *number > 0);
-        counts.map(|(number, what)| format!("{what}: {number}")).collect::<Vec<_>>().join("; ")
-    };
-    let losses = &tracing.losses;
-    let lost = [
-        (losses.allocations, "allocations"),
-        (losses.frees, "frees"),
-        (losses.process_events, "forks, execs and exits"),
-        (losses.table_full, "calls missed for a full table"),
-        (losses.unreadable, "calls with an unreadable result"),
-        (losses.stacks, "stacks"),
-    ];
-    page.field("Lost", &list(&lost));
-    let harmless = [
-        (losses.output, "writes not searched for epoch lines"),
-        (losses.coarsened, "blocks sampled more coarsely"),
-    ];
-    page.field("Under load", &list(&harmless));
+    page.field("Lost", &tally(&tracing.losses.harmful()));
+    page.field("Under load", &tally(&tracing.losses.harmless()));
 }
 
 /// Says so when the figures cannot be fully trusted.

@@ -1,19 +1,10 @@
 //! Figures in words.
 
-use crate::model::units::{change, duration, size};
+use crate::model::units::{change, count, duration, size};
 use crate::model::{Device, Ending, Forecast, Gauge, LimitSource, Outlook, Rate, Snapshot, Status};
 
 /// PIDs beyond this many are only counted.
 const MAX_PIDS: usize = 12;
-
-/// `1 epoch`, `2 epochs`, `3 processes`.
-pub fn count(number: u64, noun: &str) -> String {
-    match number {
-        1 => format!("1 {noun}"),
-        _ if noun.ends_with('s') => format!("{number} {noun}es"),
-        _ => format!("{number} {noun}s"),
-    }
-}
 
 /// `1.2%`, `25%`. Only nothing is `0%` and only the whole is `100%`.
 pub fn percent(share: f64) -> String {

@@ -5,7 +5,7 @@ use ratatui::text::Line;
 use super::pane::{Pane, labelled, place};
 use super::table::{Table, left, right};
 use super::{WIDE, theme};
-use crate::model::{Balance, Losses, Snapshot, units};
+use crate::model::{Balance, Snapshot, units};
 use crate::tui::app::App;
 use crate::tui::text;
 
@@ -39,7 +39,8 @@ fn summary(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
         None => "there is no growth to explain".to_owned(),
     };
     say("Explained", &explained, theme::PLAIN);
-    let (lost, harmless) = losses(&snapshot.tracing.losses);
+    let losses = &snapshot.tracing.losses;
+    let lost = units::tally(&losses.harmful());
     match lost.is_empty() {
         true => say("Lost", "no events", theme::PLAIN),
         false => say("Lost", &format!("{lost}; figures may be off"), theme::ALARM),
@@ -47,7 +48,8 @@ fn summary(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     if snapshot.tracing.damaged {
         say("Damaged", "part of the recording could not be read", theme::ALARM);
     }
-    say("Also", &harmless, theme::PLAIN);
+    let unknown = [(losses.unknown_frees, "frees of unsampled or earlier blocks")];
+    say("Also", &units::tally(&[&losses.harmless()[..], &unknown].concat()), theme::PLAIN);
     for note in snapshot.notes.iter().take(LISTED_NOTES) {
         say("Note", note, theme::NOTICE);
     }
@@ -55,28 +57,6 @@ fn summary(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
         say("", &format!("and {more} more in `memcreep report`"), theme::NOTICE);
     }
     lines
-}
-
-/// The counts that can make a figure wrong, and those that cannot.
-fn losses(losses: &Losses) -> (String, String) {
-    let list = |counts: &[(u64, &str)]| {
-        let counts = counts.iter().filter(|(count, _)| *count > 0);
-        counts.map(|(count, what)| format!("{what}: {count}")).collect::<Vec<_>>().join(", ")
-    };
-    let lost = list(&[
-        (losses.allocations, "allocations"),
-        (losses.frees, "frees"),
-        (losses.process_events, "process events"),
-        (losses.table_full, "calls that met a full table"),
-        (losses.unreadable, "unreadable results"),
-        (losses.stacks, "stacks"),
-    ]);
-    let harmless = list(&[
-        (losses.output, "writes not searched for epochs"),
-        (losses.coarsened, "blocks sampled more coarsely"),
-        (losses.unknown_frees, "frees of unsampled or earlier blocks"),
-    ]);
-    (lost, harmless)
 }
 
 /// The total, and then the epochs from the latest back.

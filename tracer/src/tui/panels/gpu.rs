@@ -92,7 +92,7 @@ fn failures(snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     let latest = snapshot.gpu_failures.iter().rev().take(LISTED_FAILURES);
     let mut lines: Vec<Line> = latest.flat_map(|report| failure(report, width)).collect();
     if let earlier @ 1.. = snapshot.gpu_failures.len().saturating_sub(LISTED_FAILURES) {
-        lines.push(format!("and {}", text::count(earlier, "earlier failure")).into());
+        lines.push(format!("and {}", units::count(earlier as u64, "earlier failure")).into());
     }
     lines
 }

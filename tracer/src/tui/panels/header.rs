@@ -65,7 +65,7 @@ fn draw_job(mut pane: Pane, snapshot: &Snapshot) {
         let workers = others.iter().filter(|other| over || other.ending.is_none()).count();
         let mut tail = format!(" ({})", root.pid);
         if workers > 0 {
-            tail += &format!(" +{}", text::count(workers, "worker"));
+            tail += &format!(" +{}", units::count(workers as u64, "worker"));
         }
         let used = job.iter().chain(&figures).map(Span::width).sum::<usize>() + tail.len();
         let command = text::command(&root.command, pane.width().saturating_sub(used).max(8));
@@ -83,7 +83,7 @@ fn gauges(snapshot: &Snapshot, width: usize) -> Vec<Span<'static>> {
         theme::HOST,
     );
     if !snapshot.gpu_failures.is_empty() {
-        let errors = text::count(snapshot.gpu_failures.len(), "GPU OOM error");
+        let errors = units::count(snapshot.gpu_failures.len() as u64, "GPU OOM error");
         phrases.push(Span::styled(errors, theme::ALARM));
     }
     let mut gpus: Vec<&Gpu> = snapshot.gpus.iter().collect();

@@ -28,7 +28,7 @@ impl Listing {
         while let Some(frame) = stack.get(at) {
             let run = (at..stack.len()).take_while(|&at| hidden(at)).count();
             if run > 0 {
-                let frames = text::count(run, "library or runtime frame");
+                let frames = units::count(run as u64, "library or runtime frame");
                 lines.push(Line::styled(format!("{INDENT}… {frames}"), theme::FAINT));
             } else {
                 let is_blamed = Some(at) == blamed;
