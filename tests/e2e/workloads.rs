@@ -15,7 +15,7 @@ fn score(folder: &str) -> Option<()> {
     let mut cases: Vec<_> =
         files.filter(|path| is_case(&path.file_name().unwrap().to_string_lossy())).collect();
     cases.sort();
-    assert_eq!(cases.len(), 11);
+    assert!(cases.len() >= 11, "{cases:?}");
     let score = |case| {
         let mut score = Command::new(&python);
         score.arg(workload("score.py")).arg("--memcreep").arg(memcreep_path()).arg(case);

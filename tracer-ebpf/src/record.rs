@@ -49,6 +49,8 @@ pub mod kind {
     pub const TENSOR: u8 = 17;
     /// size, allocated, reserved, device, the last three zero unless from PyTorch; stack.
     pub const TENSOR_FAILED: u8 = 18;
+    /// child's PID; stack. `FORKED` follows on the same thread.
+    pub const FORKING: u8 = 19;
 }
 
 /// What lies behind a mapping.

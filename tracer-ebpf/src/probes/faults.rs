@@ -1,10 +1,6 @@
 //! Samples the writes that make pages resident.
 
-use aya_ebpf::{
-    helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs},
-    macros::raw_tracepoint,
-    programs::RawTracePointContext,
-};
+use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
 use memcreep_ebpf::{filter_index, kind};
 
 use crate::{
@@ -32,11 +28,8 @@ fn page_fault(context: RawTracePointContext) -> i32 {
         interval = 1;
     }
     if random_below(interval) == 0 && !ring::fuller_than(current.settings, 5) {
-        // SAFETY: both helpers are valid in a tracing program, and the second takes the first's
-        // result. They give the registers as user space left them, even for a fault in the kernel.
-        let registers = unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) } as u64;
         let record = current.record(kind::FAULT, [address, interval, error & PRESENT]);
-        stack::send(&current, &record, &syscalls::origin(registers));
+        stack::send(&current, &record, &syscalls::current_origin());
     }
     0
 }

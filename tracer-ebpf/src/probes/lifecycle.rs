@@ -6,8 +6,8 @@ use memcreep_ebpf::{Member, kind, loss};
 
 use crate::{
     maps::{self, MEMBERS, THREADS},
-    memory::kernel,
-    ring,
+    memory::{blur, kernel},
+    ring, stack, syscalls,
     task::{Current, pid_of, task},
 };
 
@@ -29,7 +29,10 @@ fn sched_process_fork(context: RawTracePointContext) -> i32 {
             return 0;
         }
     }
-    let record = current.record(kind::FORKED, [pid.into(), shares_memory.into()]);
+    let mut record = current.record(kind::FORKING, [pid.into(), shares_memory.into()]);
+    blur(&mut record);
+    stack::send(&current, &record, &syscalls::current_origin());
+    record.kind = kind::FORKED;
     ring::send_now(&record, loss::PROCESS_EVENTS);
     0
 }

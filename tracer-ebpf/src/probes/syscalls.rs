@@ -4,7 +4,12 @@
 
 use core::mem::offset_of;
 
-use aya_ebpf::{bindings::pt_regs, macros::raw_tracepoint, programs::RawTracePointContext};
+use aya_ebpf::{
+    bindings::pt_regs,
+    helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs},
+    macros::raw_tracepoint,
+    programs::RawTracePointContext,
+};
 use memcreep_ebpf::{KernelLayout, backing, kind, loss};
 
 use crate::{
@@ -40,9 +45,16 @@ macro_rules! register {
 
 /// Where the thread with these saved registers was in user space.
 #[inline(always)]
-pub fn origin(registers: u64) -> Origin {
+fn origin(registers: u64) -> Origin {
     let (ip, sp) = (register!(registers, rip), register!(registers, rsp));
     Origin { ip, sp, bp: register!(registers, rbp) }
+}
+
+/// Where the running thread left user space, even if the kernel has been interrupted since.
+#[inline(always)]
+pub fn current_origin() -> Origin {
+    // SAFETY: both helpers are valid in a tracing program, and the second takes the first's result.
+    origin(unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) } as u64)
 }
 
 #[inline(always)]

@@ -17,6 +17,11 @@ pub fn advice(kind: Kind, row: &Row) -> String {
                     what could not be probed."
                 .to_owned();
         }
+        Kind::Leak if row.measured == measured::PROCESSES => {
+            return "Close and join each pool, loader or subprocess when it is done, or make it once and \
+                    use it again."
+                .to_owned();
+        }
         Kind::Leak if language == Some(Language::Jit) => {
             "Look for a collection, a cache or an undisposed handle that keeps what this function makes."
         }

@@ -18,7 +18,7 @@ const STACKS_TRIED: usize = 3;
 /// The findings among these sites. `among` is the size of the memory that they are part of.
 pub fn findings<'a>(view: &View<'a>, members: Vec<Member<'a>>, among: f64) -> Vec<Finding> {
     let lines = &view.job.lines;
-    let members = members.into_iter().filter(|member| !lines.get(member.stack).is_import);
+    let members = members.into_iter().filter(|member| !view.is_import(member));
     let key = |member: &Member<'_>| (member.layer, lines.get(member.stack).line);
     let mut all = Vec::from_iter(Bundle::group(members, view.bounds(), key).into_values());
     all.retain(|bundle| range(&bundle.floors) >= LEAST_RISE / 2.0);

@@ -23,6 +23,8 @@ pub struct Accounts {
     pub unexplained: Series,
     /// `slack` and `unexplained` together. It falls when the probes see growth that is not real.
     pub remainder: Series,
+    /// Large blocks that are live and not resident, and so in no part.
+    pub unwritten: Series,
 }
 
 impl Accounts {
@@ -33,7 +35,8 @@ impl Accounts {
         let shared = sum(&|seat| seat.usage.map_or(0, |usage| bounded(usage.shared)));
         let baseline = *self.baseline.get_or_insert((total, shared));
         let (live, shared) = (sum(&Seat::heap), shared - baseline.1);
-        let heap = live - sum(&untouched_chunks);
+        let unwritten = sum(&untouched_chunks);
+        let heap = live - unwritten;
         let arenas = sum(&|seat| seat.sum(Layer::Arena));
         let mappings = pages(Touch::Mapping) + sum(&first_touches);
         let unshared = sum(&Seat::unshared).max(0);
@@ -51,6 +54,7 @@ impl Accounts {
             (&mut self.slack, slack),
             (&mut self.unexplained, remainder - slack),
             (&mut self.remainder, remainder),
+            (&mut self.unwritten, unwritten),
         ] {
             series.set(timeline, bytes);
         }

@@ -26,6 +26,8 @@ pub struct Finding {
     pub slope: f64,
     /// The allocator slack that grows with it, where the books cannot show that.
     pub slack: f64,
+    /// The share of its growth that becomes resident.
+    pub resident: f64,
     /// The most that it can still grow, if it has a bound.
     pub bound: Option<f64>,
     /// How much it has grown.
@@ -59,7 +61,7 @@ impl Finding {
                     "Its floor rose {how}, by about {} over {over}, and shows no sign of levelling off.",
                     bytes(rise)
                 );
-                let has_epochs = view.job.timeline.epochs.iter().any(|epoch| epoch.is_the_jobs());
+                let has_epochs = view.job.timeline.has_the_jobs_epochs();
                 let is_brief = !periods.are_epochs && (has_epochs || span < 600.0);
                 if is_brief {
                     evidence += " That is a short look: a warm-up, a cache that is still filling or \
@@ -92,20 +94,23 @@ impl Finding {
             }
             Shape::Step { at, height, count } => {
                 let (by, when) = (bytes(height), view.when(at));
-                let evidence = match count {
-                    1 => format!("It jumped once, by {by}, {when}, and has stayed there."),
-                    _ => format!(
-                        "It jumped twice, by {by} in all, most of all {when}, and has stayed there."
-                    ),
+                let jumps = match count {
+                    1 => format!("once, by {by}, {when}"),
+                    _ => format!("twice, by {by} in all, most of all {when}"),
                 };
-                (Kind::Step, 0.0, height, Confidence::High, evidence)
+                let (end, confidence) = match may_jump_again(series, height / count as f64) {
+                    true => {
+                        ("may go on: it is too early to tell a step from a leak", Confidence::Low)
+                    }
+                    false => ("has stayed there", Confidence::High),
+                };
+                (Kind::Step, 0.0, height, confidence, format!("It jumped {jumps}, and {end}."))
             }
         };
         let (alarm, seats, is_verified) = (kind == Kind::Leak, Vec::new(), false);
         let is_glimpse =
             !periods.are_epochs && periods.seconds_each * (series.len() as f64) < GLIMPSE;
-        let is_undecided =
-            !alarm && (is_glimpse || (kind == Kind::Plateau && has_not_slowed(series)));
+        let is_undecided = !alarm && (is_glimpse || confidence == Confidence::Low);
         let confidence = if is_glimpse { confidence.min(Confidence::Medium) } else { confidence };
         Some(Self {
             row,
@@ -116,6 +121,7 @@ impl Finding {
             shape,
             slope,
             slack: 0.0,
+            resident: 1.0,
             bound: None,
             rise,
             seats,
@@ -169,6 +175,7 @@ impl Finding {
         self.seats.iter_mut().for_each(|(_, share)| *share *= ours / slope);
         self.seats
             .extend(other.seats.iter().map(|(seat, share)| (*seat, share * other.slope / slope)));
+        self.resident = (self.resident * ours + other.resident * other.slope) / slope;
         (self.slope, self.slack, self.rise) =
             (slope, self.slack + other.slack, self.rise + other.rise);
         self.say(&format!(
@@ -193,6 +200,14 @@ fn has_not_slowed(series: &[f64]) -> bool {
         series.last().zip(series.get(first)).map_or(0.0, |(last, first)| last - first)
     };
     gain(series.len().saturating_sub(1) * 2 / 3) > gain(0) / 6.0 && gain(0) > 0.0
+}
+
+/// Whether there have been two jumps of about this height, and a third is not overdue.
+fn may_jump_again(series: &[f64], height: f64) -> bool {
+    let is_jump = |at: &usize| series[*at] - series[at - 1] > height / 2.0;
+    let mut jumps = (2..series.len()).rev().filter(is_jump);
+    let last_two = jumps.next().zip(jumps.next());
+    last_two.is_some_and(|(last, before)| series.len() - 1 - last < 2 * (last - before))
 }
 
 pub fn scaled(shape: Shape, by: f64) -> Shape {

@@ -182,8 +182,8 @@ impl Job {
         // The processes of a job map much the same files.
         self.page_cache.set(&self.timeline, files.unwrap_or(0));
         // Shutting down writes to every object, and so faults on each page that was ever shared.
-        self.held
-            .set(&self.timeline, host + layers(|layer| layer != Layer::Pages(Touch::Unshared)));
+        let counts = |layer| !matches!(layer, Layer::Pages(Touch::Unshared) | Layer::Process);
+        self.held.set(&self.timeline, host + layers(counts));
     }
 
     pub fn status(&self) -> Status {

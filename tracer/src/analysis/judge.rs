@@ -72,7 +72,7 @@ impl View<'_> {
             deepest_fall = deepest_fall.max(high - value);
         }
         let rise = last - all.iter().fold(f64::MAX, |a, b| a.min(*b));
-        let has_epochs = self.job.timeline.epochs.iter().any(|epoch| epoch.is_the_jobs());
+        let has_epochs = self.job.timeline.has_the_jobs_epochs();
         before.iter().any(|earlier| *earlier > last)
             || (has_epochs && !self.periods.are_epochs && deepest_fall > rise / 2.0)
     }

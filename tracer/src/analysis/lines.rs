@@ -29,7 +29,7 @@ pub struct Blamed {
     /// The index of the frame that takes the blame.
     pub index: Option<usize>,
     pub line: Line,
-    /// It is part of an import, which happens once however long it takes.
+    /// It is part of the import of a library.
     pub is_import: bool,
 }
 
@@ -50,11 +50,9 @@ impl Lines {
         let stack: Stack = frames.iter().filter_map(|id| self.frames.get(id).cloned()).collect();
         let index = blame(&stack);
         let line = Line::of(index.map(|index| &*stack[index]));
-        let is_import = stack.iter().any(|frame| frame.function.ends_with("_find_and_load"))
-            && stack
-                .iter()
-                .skip_while(|frame| !frame.function.ends_with("_find_and_load"))
-                .all(|frame| frame.origin != Origin::User || frame.function == "<module>");
+        // The user's own modules can do anything as they load, and that includes all the training.
+        let mut not_the_users = stack.iter().rev().take_while(|frame| frame.origin != Origin::User);
+        let is_import = not_the_users.any(|frame| frame.function.ends_with("_find_and_load"));
         self.stacks.insert(id, Blamed { stack, index, line, is_import });
     }
 

@@ -36,6 +36,8 @@ impl Gain {
 /// One window, or the sum of several.
 #[derive(Clone, Default)]
 pub struct Look {
+    /// When the window opened and closed. It means nothing in a sum.
+    span: (Nanos, Nanos),
     /// The time over which the gains were made.
     pub seconds: f64,
     /// The part of it that was left to the job by the probes.
@@ -70,6 +72,7 @@ impl Look {
         let turnover = seat.turnover.iter().filter(|_| probes == Probes::Heap);
         let watched = seconds(width * (slices - 1));
         Self {
+            span: (from, to),
             seconds: watched,
             job_seconds: watched * (1.0 - seat.cost_share(start, to)).max(0.15),
             gains: gains.into_iter().collect(),
@@ -78,12 +81,18 @@ impl Look {
         }
     }
 
-    /// All that is known of a seat's process by a moment.
-    pub fn total(seat: &Seat, probes: Probes, at: Nanos, lines: &Lines) -> Self {
+    /// All that is known of a seat's process by a moment, from the windows whose spans count.
+    pub fn total(
+        seat: &Seat,
+        (probes, at): (Probes, Nanos),
+        lines: &Lines,
+        counts: impl Fn((Nanos, Nanos)) -> bool,
+    ) -> Self {
         let open = seat.window_at(probes, at).filter(|window| window.to.is_none());
+        let open = open.map(|window| (window.from, at)).filter(|span| counts(*span));
         let mut total =
-            open.map_or_else(Self::default, |w| Self::take(seat, probes, (w.from, at), lines));
-        for look in &seat.looks[probes as usize] {
+            open.map_or_else(Self::default, |span| Self::take(seat, probes, span, lines));
+        for look in seat.looks[probes as usize].iter().filter(|look| counts(look.span)) {
             total.job_seconds += look.job_seconds;
             (total.seconds, total.pages) = (total.seconds + look.seconds, total.pages + look.pages);
             look.turnover

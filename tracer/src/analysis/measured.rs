@@ -8,3 +8,5 @@ pub const ARENAS: &str = "Python object arenas";
 pub const HEAP_PAGES: &str = "resident heap pages";
 pub const PAGES: &str = "resident pages";
 pub const TENSORS: &str = "tensors";
+pub const UNTRACED: &str = "resident memory";
+pub const PROCESSES: &str = "child processes";

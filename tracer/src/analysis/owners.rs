@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{bundle::shares, lines::Line, looks::Look, view::View};
-use crate::model::{Layer, StackId};
+use super::{bundle::shares, lines::Line, looks::Look, trend::Shape, view::View};
+use crate::model::{Layer, Nanos, SECOND, StackId};
 
 /// How much less than their share of the growth the windows may show. The cost of the probes is
 /// only an estimate, and growth is uneven.
@@ -20,25 +20,23 @@ pub struct Owner {
     pub gains: (f64, f64),
 }
 
-/// Largest first, and empty if the windows do not show who. `seats` share a growth of
-/// `per_second`.
+/// Largest first, and empty if the windows do not show who. `seats` share a growth of this shape,
+/// at `per_second`.
 pub fn owners(
     view: &View<'_>,
     layer: Layer,
     seats: &[(usize, f64)],
-    per_second: f64,
+    (shape, per_second): (Shape, f64),
 ) -> Vec<Owner> {
     let mut by_line = BTreeMap::<Line, Owner>::new();
     for (seat, seat_share) in seats {
-        let look = look(view, layer, *seat);
-        let pace = per_second * seat_share;
-        let mut risers = look.risers(layer);
-        // A line that gains far more than the pool does is only replacing what it had.
-        risers.retain(|(_, gain)| *gain <= 4.0 * (pace * look.seconds).max(look.pages));
-        let least = (pace * look.job_seconds / LEEWAY).max(4.0 * interval(view, layer));
-        if risers.iter().map(|(_, gain)| gain).sum::<f64>() < least {
+        let with_risers = |look: Look| {
+            let risers = risers(view, layer, &look, per_second * seat_share)?;
+            Some((look, risers))
+        };
+        let Some((look, risers)) = looks(view, layer, *seat, shape).find_map(with_risers) else {
             continue;
-        }
+        };
         // CPython's free lists are the worst of them, so there only the largest is believed.
         let minor = if layer == Layer::Objects { 1.0 } else { MINOR };
         for ((stack, gain), share) in
@@ -60,10 +58,47 @@ pub fn owners(
     shares(weighed, MINOR).into_iter().map(finish).collect()
 }
 
-/// What the windows of a seat's process have shown of a layer.
-pub fn look(view: &View<'_>, layer: Layer, seat: usize) -> Look {
-    let total = |probes| Look::total(&view.job.seats[seat], probes, view.settled, &view.job.lines);
-    layer.probes().map(total).unwrap_or_default()
+/// The lines that gained about as much as a pool that grows at `pace`, if any did.
+fn risers(view: &View<'_>, layer: Layer, look: &Look, pace: f64) -> Option<Vec<(StackId, f64)>> {
+    let mut risers = look.risers(layer);
+    // A line that gains far more than the pool does is only replacing what it had.
+    risers.retain(|(stack, gain)| {
+        *gain <= 4.0 * (pace * look.seconds).max(look.pages)
+            && !view.job.lines.get(*stack).is_import
+    });
+    let least = (pace * look.job_seconds / LEEWAY).max(4.0 * interval(view, layer));
+    (risers.iter().map(|(_, gain)| gain).sum::<f64>() >= least).then_some(risers)
+}
+
+/// What a seat's windows have shown of a growth: first those that opened during it, and then with
+/// those that only reach it. Any other has seen something else grow, such as the job's start-up.
+pub fn looks<'a>(
+    view: &'a View<'_>,
+    layer: Layer,
+    seat: usize,
+    shape: Shape,
+) -> impl Iterator<Item = Look> + 'a {
+    /// A window holds a job back, so growth can seem to begin only after it.
+    const HELD_BACK: Nanos = 3 * SECOND;
+    let start = |period| view.periods.start(period);
+    let (first, to) = match shape {
+        Shape::Growing { since, .. } => (since, Nanos::MAX),
+        Shape::Step { at, .. } => (at.saturating_sub(2), start(at + 1)),
+        Shape::Plateau { settled_at, .. } => (0, start(settled_at + 1)),
+        Shape::TooShort | Shape::Flat => (0, Nanos::MAX),
+    };
+    let is_older_than_the_trace = first == 0 && !view.job.trace.from_start;
+    let from = if is_older_than_the_trace { 0 } else { start(first) };
+    let (seat, lines) = (&view.job.seats[seat], &view.job.lines);
+    [true, false].into_iter().filter(move |is_strict| *is_strict || from > 0).filter_map(
+        move |is_strict| {
+            let counts = |(opened, closed): (Nanos, Nanos)| {
+                opened < to && if is_strict { opened >= from } else { closed + HELD_BACK > from }
+            };
+            let look = Look::total(seat, (layer.probes()?, view.settled), lines, counts);
+            (look.seconds > 0.0).then_some(look)
+        },
+    )
 }
 
 fn interval(view: &View<'_>, layer: Layer) -> f64 {

@@ -10,6 +10,7 @@ use super::{
     headline::headline,
     host,
     job::Job,
+    lines::Line,
     measured,
     periods::Periods,
     processes::Process,
@@ -19,8 +20,8 @@ use super::{
     view::View,
 };
 use crate::model::{
-    Books, Gauge, Memory, Nanos, Outlook, Probes, ProcessRow, Row, SECOND, Snapshot, Tracing,
-    seconds,
+    Books, Gauge, Layer, Memory, Nanos, Outlook, Probes, ProcessRow, Row, SECOND, Snapshot,
+    Tracing, seconds,
 };
 
 pub const STEADY_ROWS: usize = 100;
@@ -64,7 +65,7 @@ pub fn snapshot(job: &Job) -> Snapshot {
         gpus: job.devices.gpus(&view, &findings),
         gpu_use: job.devices.uses(&view),
         rows: findings.into_iter().map(|finding| finding.into_row(&view)).collect(),
-        books: books(job, settled, growth.explained),
+        books: books(&view, growth.explained),
         gpu_failures: job.gpu_failures.reports(),
         tracing: tracing(job),
         notes: job.notes.iter().cloned().chain(unjudged).collect(),
@@ -80,7 +81,14 @@ pub fn snapshot(job: &Job) -> Snapshot {
 /// The largest lines that have no finding.
 fn steady_rows(view: &View<'_>, findings: &[Row]) -> Vec<Row> {
     let mut lines = BTreeMap::<_, (i64, Vec<Member<'_>>)>::new();
-    for seat in view.seats() {
+    // What processes hold that keep piling up is not steady, although each one's part is.
+    let piles = findings.iter().filter(|row| row.measured == measured::PROCESSES);
+    let piles = Vec::from_iter(piles.map(|row| Line::of(row.blamed_frame())));
+    let is_piled = |seat| {
+        let mut whole = Member::all_in(seat, 0, |layer| layer == Layer::Process);
+        !piles.is_empty() && whole.any(|it| piles.contains(&view.job.lines.get(it.stack).line))
+    };
+    for seat in view.seats().filter(|seat| !is_piled(*seat)) {
         for member in Member::all_in(seat, 0, shown_layers(seat.1, view.settled)) {
             let line =
                 lines.entry((member.layer, view.job.lines.get(member.stack).line)).or_default();
@@ -138,10 +146,9 @@ fn process_row(view: &View<'_>, process: &Process, findings: &[Finding]) -> Proc
     }
 }
 
-fn books(job: &Job, settled: Nanos, explained: Option<f64>) -> Books {
-    let is_attached = job.trace.has_probes() && !job.trace.from_start;
-    let books = job.accounts.books(&job.timeline.epoch_ends(settled), settled, is_attached);
-    Books { explained, ..books }
+fn books(view: &View<'_>, explained: Option<f64>) -> Books {
+    let is_attached = view.job.trace.has_probes() && !view.job.trace.from_start;
+    Books { explained, ..view.job.accounts.books(&view.epoch_ends, view.settled, is_attached) }
 }
 
 fn tracing(job: &Job) -> Tracing {

@@ -131,5 +131,6 @@ fn measured_in(layer: Layer) -> &'static str {
         Layer::Driver(_) => "driver blocks",
         Layer::Tensor(_) => measured::TENSORS,
         Layer::Pinned => "pinned blocks",
+        Layer::Process => measured::PROCESSES,
     }
 }

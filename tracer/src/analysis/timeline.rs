@@ -51,6 +51,10 @@ impl Timeline {
         }
     }
 
+    pub fn has_the_jobs_epochs(&self) -> bool {
+        self.epochs.iter().any(EpochStart::is_the_jobs)
+    }
+
     pub fn stride(&self) -> u64 {
         1 << self.merges.min(62)
     }

@@ -80,8 +80,9 @@ fn recent(view: &View<'_>) -> Vec<Finding> {
         let is_new = now as f64 - before as f64 > finding.rise / 2.0 && now > 2 * before;
         finding.alarm && is_new && periods.are_epochs == view.periods.are_epochs
     });
+    let longer = view.periods.seconds_each / periods.seconds_each;
     for finding in &mut findings {
-        finding.slope *= view.periods.seconds_each / periods.seconds_each;
+        (finding.slope, finding.slack) = (finding.slope * longer, finding.slack * longer);
     }
     findings
 }

@@ -5,9 +5,10 @@ use super::{
     job::Job,
     periods::Periods,
     seat::Seat,
+    series::Point,
     trend,
 };
-use crate::model::{Layer, Nanos, Probes};
+use crate::model::{Layer, Nanos, Probes, SECOND};
 
 pub struct View<'a> {
     pub job: &'a Job,
@@ -50,6 +51,29 @@ impl<'a> View<'a> {
     pub fn gapped(&self, probes: Probes, layer: Layer) -> Vec<Member<'a>> {
         let seats = self.seats().filter(|(_, seat)| seat.unbroken(probes, self.settled).is_none());
         seats.flat_map(|seat| Member::all_in(seat, 0, move |other| other == layer)).collect()
+    }
+
+    /// Whether a site belongs to an import that has ended. An import grows as steadily as any leak,
+    /// but not for epoch after epoch.
+    pub fn is_import(&self, member: &Member<'_>) -> bool {
+        const LONGEST: Nanos = 120 * SECOND;
+        const STRAY_RISES: usize = 4;
+        let points = member.track.series.until(self.settled);
+        let late_rises = || {
+            let began = points.first().map_or(0, |point| point.at);
+            let epochs = self.job.timeline.epochs.iter();
+            let mut later = epochs.filter(|epoch| epoch.is_the_jobs() && epoch.at > began);
+            let over = later.nth(1).map_or(Nanos::MAX, |epoch| epoch.at).min(began + LONGEST);
+            let mut high = 0;
+            let is_rise = |point: &&Point| {
+                let before = high;
+                high = point.high.max(before);
+                high > before
+            };
+            points.iter().filter(is_rise).filter(|point| point.at > over).count()
+        };
+        self.job.lines.get(member.stack).is_import
+            && (points.len() <= STRAY_RISES || late_rises() <= STRAY_RISES)
     }
 
     pub fn bundle(&self, members: Vec<Member<'a>>) -> Bundle<'a> {

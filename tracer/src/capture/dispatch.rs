@@ -76,6 +76,10 @@ impl Tracer {
             }
             kind::CUDA_ENTERED | kind::CUDA_RETURNED => self.cuda(tracee, report),
             kind::TENSOR_FAILED => self.framework_failed(tracee, report),
+            kind::FORKING if self.options.follow => {
+                let stack = self.unwind(tracee, report);
+                self.starters.insert(report.record.values[0] as u32, stack);
+            }
             _ => self.mapping(tracee, report),
         }
     }
@@ -93,8 +97,8 @@ impl Tracer {
             self.refresh(tracee, false);
         }
         let record = report.record;
-        let is_call =
-            !matches!(record.kind, kind::MAPPED | kind::REMAPPED | kind::BREAK | kind::FAULT);
+        let in_kernel = [kind::MAPPED, kind::REMAPPED, kind::BREAK, kind::FAULT, kind::FORKING];
+        let is_call = !in_kernel.contains(&record.kind);
         let copied = report.copy().map_or(0, |copy| copy.head.stack_bytes as usize);
         Self::charge_stack(tracee, is_call.then_some(record.slot), copied);
         let start = if is_call { Start::Call(record.function) } else { Start::Instruction };
@@ -160,7 +164,8 @@ impl Tracer {
                     third as i32 & libc::PROT_EXEC != 0 && flags as i32 & libc::MAP_ANONYMOUS == 0;
                 tracee.is_stale |= is_code;
                 let (region, origin) = if is_code || backed_by == backing::FILE {
-                    (Region::File, None)
+                    let is_private = flags as i32 & libc::MAP_SHARED == 0;
+                    (Region::of_file(is_private && third as i32 & libc::PROT_WRITE != 0), None)
                 } else {
                     let stack = self.unwind(tracee, report);
                     (self.region(tracee, report, 1), Some((stack, report.at)))

@@ -34,7 +34,7 @@ use super::{
     windows::Attached,
 };
 use crate::{
-    model::{EpochSource, Event, Losses, Nanos, SECOND, TraceInfo},
+    model::{EpochSource, Event, Losses, Nanos, SECOND, StackId, TraceInfo},
     target::process,
 };
 
@@ -62,6 +62,8 @@ pub struct Tracer {
     /// The threads that are taking probes out of processes that are no longer traced.
     pub closing: Vec<JoinHandle<()>>,
     pub processes: u32,
+    /// By PID, the stack that started each process that has not ended.
+    pub starters: FxHashMap<u32, StackId>,
     pub unknown_frees: u64,
     /// `CLOCK_MONOTONIC` when the trace began.
     pub began: u64,
@@ -135,6 +137,7 @@ impl Pump {
                 attaching: 0,
                 closing: Vec::new(),
                 processes: 0,
+                starters: FxHashMap::default(),
                 unknown_frees: 0,
                 began: monotonic(),
                 latest: 0,

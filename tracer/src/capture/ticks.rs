@@ -77,6 +77,9 @@ impl Tracer {
         let pagemap = LazyCell::new(|| Pagemap::open(tracee.thread));
         let is_huge = |start| pagemap.as_ref().is_some_and(|pagemap| pagemap.is_huge(start));
         ledger.mappings.measure_pages(&mut ledger.totals, is_huge);
+        if let Some((stack, usage)) = tracee.started_by.zip(tracee.usage) {
+            ledger.totals.set_process(stack, usage.total());
+        }
         ledger.totals.take_changes(tracee.info.id, &mut tick.levels);
         for level in &tick.levels[first..] {
             self.announce(level.site.stack, tracee);

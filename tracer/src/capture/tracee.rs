@@ -5,7 +5,7 @@ use memcreep_ebpf::SIZE_CLASSES;
 use super::{budget::Budget, gauges::Discount, gpu::GpuState, space::Space, windows::Windows};
 use crate::{
     ledger::{Ledger, Region},
-    model::{Nanos, ProcessInfo, Usage},
+    model::{Nanos, ProcessInfo, StackId, Usage},
     target::{process::Mapping, usage},
 };
 
@@ -20,6 +20,8 @@ pub struct Tracee {
     pub adopted_at: Option<Nanos>,
     /// It may share pages with its parent.
     pub is_fork: bool,
+    /// The stack in its parent, if it was seen being born.
+    pub started_by: Option<StackId>,
     pub space: Space,
     /// It has mapped code since `space` was last brought up to date.
     pub is_stale: bool,
@@ -46,6 +48,7 @@ impl Tracee {
             info,
             adopted_at: None,
             is_fork: false,
+            started_by: None,
             space: Space::default(),
             is_stale: false,
             ledger: Ledger::default(),
@@ -70,7 +73,7 @@ impl Tracee {
             let region = match mapping.path.as_str() {
                 "[heap]" => Region::Heap,
                 _ if usage::is_shared_memory(mapping) => Region::Shared,
-                _ if mapping.inode != 0 => Region::File,
+                _ if mapping.inode != 0 => Region::of_file(mapping.writable && !mapping.shared),
                 _ if is_arena && mapping.writable => {
                     range.end = range.start + GLIBC_ARENA;
                     Region::Heap

@@ -26,7 +26,8 @@ impl Tracer {
         let command = command.unwrap_or_default();
         let info = ProcessInfo { id, at: now, pid, parent, command, rank: process::rank(pid) };
         self.kernel.start_counting(pid);
-        Tracee::new(info, Budget::new(self.options.budget, seconds(now), now < CREDIT_ENDS))
+        let budget = Budget::new(self.options.budget, seconds(now), now < CREDIT_ENDS);
+        Tracee { started_by: self.starters.get(&pid).copied(), ..Tracee::new(info, budget) }
     }
 
     /// Reads what a process has mapped, and probes the libraries that are new.
@@ -137,7 +138,10 @@ impl Pump {
             return;
         }
         let now = self.tracer.advance(clock);
+        // An earlier process with this PID may have ended unseen.
+        let starter = self.tracer.starters.get(&pid).copied();
         self.exit(pid, Ending::Unknown, now);
+        self.tracer.starters.extend(starter.map(|stack| (pid, stack)));
         let Some(parent) = self.tracees.get_mut(&parent_pid) else { return };
         if !self.tracer.options.follow {
             return self.tracer.sweep_child(parent, pid, |_| false);
@@ -182,6 +186,7 @@ impl Pump {
 
     pub fn exit(&mut self, pid: u32, ending: Ending, now: Nanos) {
         self.borrowers.remove(&pid);
+        self.tracer.starters.remove(&pid);
         self.epochs.iter_mut().for_each(|epochs| epochs.forget(pid));
         if let Some(mut tracee) = self.retire(pid, ending, now) {
             self.tracer.closing.extend(tracee.windows.release_all());

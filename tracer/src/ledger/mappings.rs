@@ -29,6 +29,14 @@ pub enum Region {
     /// An allocator's heap.
     Heap,
     File,
+    /// A file whose pages become the process's own as it writes to them.
+    PrivateFile,
+}
+
+impl Region {
+    pub fn of_file(is_copied_on_write: bool) -> Self {
+        if is_copied_on_write { Self::PrivateFile } else { Self::File }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -47,7 +55,7 @@ impl Mapping {
             Region::Shared => Layer::Shared,
             Region::Arena => Layer::Arena,
             Region::Chunk => Layer::Chunk,
-            Region::Reservation | Region::Heap | Region::File => return,
+            Region::Reservation | Region::Heap | Region::File | Region::PrivateFile => return,
         };
         if let Some((stack, _)) = self.origin {
             totals.add(layer, stack, bytes, blocks * ONE_BLOCK);
@@ -207,7 +215,7 @@ impl Mappings {
             Region::Reservation => Touch::Mapping,
             Region::Chunk if is_fresh => Touch::Chunk,
             Region::Mapping if is_fresh => Touch::Mapping,
-            Region::Chunk | Region::Mapping => Touch::Reserved,
+            Region::Chunk | Region::Mapping | Region::PrivateFile => Touch::Reserved,
         })
     }
 

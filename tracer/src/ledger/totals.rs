@@ -48,6 +48,14 @@ impl Totals {
         }
     }
 
+    /// Sets what the whole process holds, under the stack that started it.
+    pub fn set_process(&mut self, stack: StackId, bytes: u64) {
+        let old = self.sites.get(&(Layer::Process, stack));
+        let (old_bytes, old_fractions) = old.map_or((0, 0), |old| (old.bytes, old.fractions));
+        let change = (bytes as i64).wrapping_sub(old_bytes);
+        self.add(Layer::Process, stack, change, ONE_BLOCK - old_fractions);
+    }
+
     /// The bytes in CPython's object arenas that were mapped under trace.
     pub fn arena_bytes(&self) -> u64 {
         self.arena_bytes.max(0) as u64

@@ -63,6 +63,8 @@ pub enum Layer {
     Tensor(Device),
     /// Page-locked host memory.
     Pinned,
+    /// All of a process's host memory, as one block, by the stack in its parent that started it.
+    Process,
 }
 
 impl Layer {

@@ -116,7 +116,8 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
         let shape = view.judge(&floors, 1, 0.0, pool.reserved.at(view.settled).bytes as f64);
         let Shape::Growing { slope, .. } = shape else { continue };
         let layer = Layer::Tensor(device);
-        let owners = owners(view, layer, &[(seat, 1.0)], view.periods.rate(slope).per_second);
+        let growth = (shape, view.periods.rate(slope).per_second);
+        let owners = owners(view, layer, &[(seat, 1.0)], growth);
         let row = view.row_of(&pool.allocated, &floors, Memory::Gpu, measured::TENSORS);
         let Some(mut finding) = Finding::new(view, row, &floors, shape) else { continue };
         finding.row.device = device;

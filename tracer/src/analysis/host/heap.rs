@@ -7,7 +7,7 @@ use crate::{
         finding::{Finding, scaled},
         judge::LEAST_RISE,
         measured,
-        owners::{Owner, look, owners},
+        owners::{Owner, looks, owners},
         series::add,
         trend::{self, Shape},
         view::View,
@@ -22,12 +22,12 @@ pub const SAMPLING_ERROR: f64 = 1.6;
 /// Where the heap probes did not stay on: pages say how much, and windows say who.
 pub fn gapped(view: &View<'_>) -> Vec<Finding> {
     let mut members = view.gapped(Probes::Heap, PAGES);
-    members.retain(|member| !view.job.lines.get(member.stack).is_import);
+    members.retain(|member| !view.is_import(member));
     let heap = view.at_full_speed(members);
     let shape = view.judge(&heap.floors, 1, view.grain(&heap), view.host_bytes());
     let shape = corrected(view, &heap, shape);
     let Some(per_second) = view.pace(&heap, shape) else { return Vec::new() };
-    let owners = owners(view, Layer::Heap, &heap.seats(), per_second);
+    let owners = owners(view, Layer::Heap, &heap.seats(), (shape, per_second));
     if owners.is_empty() {
         return Vec::from_iter(unowned(view, &heap, shape));
     }
@@ -71,8 +71,8 @@ fn unowned(view: &View<'_>, heap: &Bundle<'_>, shape: Shape) -> Option<Finding> 
         return by_faults(view, heap, view.undecided(&heap.floors, view.host_bytes()));
     }
     let mut finding = by_faults(view, heap, shape)?;
-    let looks: Vec<_> =
-        heap.seats().iter().map(|(seat, _)| look(view, Layer::Heap, *seat)).collect();
+    let best = |(seat, _)| looks(view, Layer::Heap, seat, shape).next().unwrap_or_default();
+    let looks = Vec::from_iter(heap.seats().into_iter().map(best));
     let pages: f64 = looks.iter().map(|look| look.pages).sum();
     let live: f64 = looks.iter().map(|look| look.net()).sum();
     if finding.alarm

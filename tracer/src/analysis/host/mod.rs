@@ -2,15 +2,17 @@
 //!
 //! `blocks` judges the lines that are seen whole. `heap` and `objects` judge pools whose owners
 //! are seen only at times, `pages` what is resident without being allocated, and `resident`
-//! holds all of them against what the kernel counts.
+//! holds all of them against what the kernel counts. `growth` adds them up.
 
+mod children;
 mod containers;
+mod growth;
 mod heap;
 mod objects;
 mod pages;
 mod resident;
 
-pub use self::resident::growth;
+pub use self::growth::growth;
 use super::{blocks, bundle::Member, finding::Finding, view::View};
 use crate::model::{Layer, Probes};
 
@@ -32,7 +34,9 @@ pub fn findings(view: &View<'_>) -> Vec<Finding> {
     resident::drop_unreal(view, &mut findings);
     findings.extend(pages::copy_on_write(view, &findings));
     findings.extend(heap::fragmentation(view, &findings));
+    children::join(view, &mut findings);
     findings.extend(resident::unexplained(view, &findings));
+    resident::note_unwritten(view, &mut findings);
     resident::sound_alarms(view, &mut findings);
     findings
 }

@@ -13,13 +13,13 @@ use crate::{
 
 pub fn findings(view: &View<'_>) -> Vec<Finding> {
     let mut members = view.members(|layer| layer == Layer::Arena);
-    members.retain(|member| !view.job.lines.get(member.stack).is_import);
+    members.retain(|member| !view.is_import(member));
     let mut arenas = view.at_full_speed(members);
     // An arena that empties is given back whoever mapped it.
     arenas.sum_before_flooring();
     let shape = view.judge(&arenas.floors, 1, 0.0, view.host_bytes());
     let Some(per_second) = view.pace(&arenas, shape) else { return Vec::new() };
-    let owners = owners(view, Layer::Objects, &arenas.seats(), per_second);
+    let owners = owners(view, Layer::Objects, &arenas.seats(), (shape, per_second));
     if owners.is_empty() {
         return Vec::from_iter(guess(view, &arenas, shape));
     }

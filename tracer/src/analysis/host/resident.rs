@@ -1,20 +1,16 @@
 //! Holds the findings against the memory that the kernel charges to the job.
 
-use super::heap::SAMPLING_ERROR;
 use crate::{
     analysis::{
         bundle::{rise, shares},
         finding::Finding,
         measured,
         seat::Seat,
-        series::Series,
         trend::{self, Shape},
         view::View,
     },
     model::{Confidence, Kind, Layer, Memory, SECOND, Touch, units::size},
 };
-
-const UNTRACED: &str = "resident memory";
 
 /// Drops the findings that resident memory did not follow. Such a line replaces memory from
 /// before the trace, whose release was not seen.
@@ -54,12 +50,6 @@ pub fn drop_unreal(view: &View<'_>, findings: &mut Vec<Finding>) {
     });
 }
 
-/// The slope of a part of the books, if it is beyond doubt.
-fn certain_slope(view: &View<'_>, part: &Series) -> f64 {
-    let medians = part.medians(view.bounds());
-    if trend::slope_range(&medians).0 > 0.0 { trend::slope(&medians) } else { 0.0 }
-}
-
 /// The job grows, and the findings do not say where.
 pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
     let job = view.job;
@@ -81,12 +71,16 @@ pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
         }
         _ => return None,
     };
-    let mut finding =
-        Finding::new(view, view.row_of(series, judged, Memory::Host, UNTRACED), judged, shape)?;
+    let mut finding = Finding::new(
+        view,
+        view.row_of(series, judged, Memory::Host, measured::UNTRACED),
+        judged,
+        shape,
+    )?;
     // Imports, and lines that have stopped growing or will, may be all of it.
     let bounded: f64 = findings.iter().filter(|finding| finding.slope == 0.0).map(|f| f.rise).sum();
     let mut imports = view.members(|layer| layer.adds_up() || layer == Layer::Pages(Touch::Heap));
-    imports.retain(|member| job.lines.get(member.stack).is_import);
+    imports.retain(|member| view.is_import(member));
     let bounded = bounded + view.bundle(imports).rise().max(0.0);
     // Allocators and runtimes creep for a while as they settle, and no stack shows it.
     let is_settling = view.settled < 600 * SECOND;
@@ -100,6 +94,23 @@ pub fn unexplained(view: &View<'_>, findings: &[Finding]) -> Option<Finding> {
     finding.move_to(view, shares(view.seats().map(rise_in), 0.2));
     finding.doubt(Confidence::Low, "No stack accounts for it, so it may not be a leak.");
     Some(finding)
+}
+
+/// Blocks that leak and are never written take addresses, and bring the limit no nearer.
+pub fn note_unwritten(view: &View<'_>, findings: &mut [Finding]) {
+    let is_blocks = |finding: &&mut Finding| {
+        finding.slope > 0.0 && [measured::HEAP, measured::CHUNKS].contains(&finding.row.measured)
+    };
+    let leaks = Vec::from_iter(findings.iter_mut().filter(is_blocks));
+    let slope: f64 = leaks.iter().map(|finding| finding.slope).sum();
+    let unwritten = trend::slope_range(&view.job.accounts.unwritten.medians(view.bounds())).0;
+    if unwritten > slope / 2.0 {
+        for finding in leaks {
+            finding.resident = (1.0 - unwritten / slope).max(0.0);
+            finding
+                .say("Most of what the job's blocks gain is not written, and so is not resident.");
+        }
+    }
 }
 
 /// Growth that will stop is an alarm only if the limit comes first.
@@ -127,45 +138,4 @@ pub fn sound_alarms(view: &View<'_>, findings: &mut [Finding]) {
             ));
         }
     }
-}
-
-/// How the whole job grows, with the noise of its steady lines left out.
-pub struct Growth {
-    /// Bytes per period.
-    pub slope: f64,
-    /// The part of it that will not stop before the limit.
-    pub lasting: f64,
-    /// The share of it that the findings explain.
-    pub explained: Option<f64>,
-}
-
-pub fn growth(view: &View<'_>, findings: &[Finding]) -> Growth {
-    let of = |is_wanted: &dyn Fn(&Finding) -> bool| -> f64 {
-        let host = findings.iter().filter(|finding| finding.row.memory == Memory::Host);
-        host.filter(|finding| is_wanted(finding)).map(|finding| finding.slope + finding.slack).sum()
-    };
-    let (named, unnamed) =
-        (of(&|f| f.row.measured != UNTRACED), of(&|f| f.row.measured == UNTRACED));
-    if named + unnamed <= 0.0 {
-        return Growth { slope: 0.0, lasting: 0.0, explained: None };
-    }
-    let accounts = &view.job.accounts;
-    let slack = match of(&|finding| finding.kind == Kind::Fragmentation) > 0.0 {
-        true => 0.0,
-        false => certain_slope(view, &accounts.slack),
-    };
-    let pinned =
-        if of(&|finding| finding.row.measured == measured::HEAP) > 0.0 { slack } else { 0.0 };
-    // What the job is known to gain beyond all this is unexplained too, whichever part it is in.
-    let least = trend::slope_range(&Vec::from_iter(view.job.host.floors(view.bounds()))).0;
-    let rest = unnamed.max(certain_slope(view, &accounts.unexplained));
-    // A rate that was measured in pages has already taken in their sampling error.
-    let corrected =
-        of(&|finding| finding.row.measured == measured::HEAP_PAGES) * (1.0 - 1.0 / SAMPLING_ERROR);
-    let accounted = named + (slack + rest - corrected).max(pinned);
-    let slope = if least > 1.5 * accounted { least } else { accounted };
-    let room = view.job.limit.map_or(0.0, |limit| limit.bytes as f64 - view.host_bytes());
-    let passing = of(&|finding| finding.bound.is_some_and(|bound| bound < room));
-    let lasting = if passing >= named + unnamed { 0.0 } else { slope - passing };
-    Growth { slope, lasting, explained: Some(((named + pinned) / slope).min(1.0)) }
 }

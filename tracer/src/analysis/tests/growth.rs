@@ -134,3 +134,75 @@ fn a_leak_is_pinned_to_the_process_in_which_the_line_grows() {
     assert_eq!(processes[0].rate.per_epoch, 0.0);
     assert_near(processes[1].rate.per_epoch, 10 * MIB);
 }
+
+#[test]
+fn an_import_is_no_leak_unless_it_is_the_users_own_code_or_never_ends() {
+    let grow = |path: &'static str| {
+        move |story: &mut Story, tick| {
+            story.level(Layer::Heap, path, tick * MIB);
+            story.resident(tick * MIB);
+        }
+    };
+    let (library, own) = ("main;_find_and_load;_load", "main;_find_and_load;<module>;_load");
+    for (path, leaks) in [(library, false), (own, true)] {
+        let mut story = Story::new();
+        for tick in 1..=300 {
+            grow(path)(&mut story, tick);
+            story.pass();
+        }
+        let expected = leaks.then(|| (Kind::Leak, true, "<module>".to_owned()));
+        assert_eq!(story.verdicts(), Vec::from_iter(expected));
+    }
+    let mut story = Story::new();
+    story.epochs(12, grow(library));
+    assert_near(story.only(Kind::Leak, true, "main").rate.per_epoch, 10 * MIB);
+}
+
+#[test]
+fn two_jumps_are_a_step_only_once_a_third_is_overdue() {
+    let mut story = Story::new();
+    let jumps = |story: &mut Story, tick: u64| story.leak(((tick + 25) / 50).min(2) * 40);
+    story.epochs(13, jumps);
+    story.only(Kind::Step, false, "keep");
+    assert_eq!(story.analysis.snapshot().outlook, Outlook::TooEarly);
+    story.epochs(10, jumps);
+    assert!(evidence(&story.only(Kind::Step, false, "keep")).contains("has stayed there"));
+    assert_eq!(story.analysis.snapshot().outlook, Outlook::Healthy);
+}
+
+#[test]
+fn blocks_that_are_never_written_leak_but_bring_no_forecast() {
+    let mut story = Story::new();
+    story.limit(2 * BASE);
+    story.epochs(20, |story, tick| {
+        story.level(Layer::Heap, "keep", tick * MIB);
+        story.level(Layer::Chunk, "keep", tick * MIB);
+        story.resident(0);
+    });
+    assert!(evidence(&story.only(Kind::Leak, true, "keep")).contains("not resident"));
+    assert_eq!(story.analysis.snapshot().host.forecast, None);
+}
+
+#[test]
+fn processes_that_pile_up_are_one_leak_and_those_that_stay_as_many_are_not() {
+    for is_piling in [true, false] {
+        let mut story = Story::new();
+        story.epochs(20, |story, tick| {
+            let count = if is_piling { 1 + tick as u32 / 10 } else { 1 };
+            if tick == 1 || (is_piling && tick % 10 == 0) {
+                story.start(ProcessId(count));
+            }
+            let each = if is_piling { 10 * MIB } else { tick * MIB };
+            for child in (1..=count).map(ProcessId) {
+                story.level_in(child, Layer::Heap, "load", each);
+                story.level_in(child, Layer::Process, "make_pool", each);
+                story.tick.levels.last_mut().unwrap().blocks = 1;
+                story.usage(child, each, BASE);
+            }
+            story.resident(0);
+        });
+        let row = story.only(Kind::Leak, true, if is_piling { "make_pool" } else { "load" });
+        assert_near(row.rate.per_epoch, 10 * MIB);
+        assert_near(story.analysis.snapshot().host.rate.per_epoch, 10 * MIB);
+    }
+}

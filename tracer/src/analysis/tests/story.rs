@@ -61,7 +61,8 @@ impl Story {
         self.tell(Event::Limit(Limit { bytes, source: LimitSource::Cgroup }));
     }
 
-    /// `path` is functions of the user's, outermost first, joined by `;`.
+    /// `path` is functions, outermost first, joined by `;`. All are the user's, but for those that
+    /// begin with `_`.
     fn stack(&mut self, path: &str) -> StackId {
         if let Some(id) = self.stacks.get(path) {
             return *id;
@@ -70,7 +71,8 @@ impl Story {
         let mut frames = Vec::new();
         for (depth, function) in (0..).zip(path.split(';')) {
             let (file, language) = (Some("train.py".into()), Language::Python);
-            let frame = Frame { file, language, origin: Origin::User, ..Frame::marker(function) };
+            let origin = if function.starts_with('_') { Origin::Library } else { Origin::User };
+            let frame = Frame { file, language, origin, ..Frame::marker(function) };
             frames.push(FrameId(id.0 * 16 + depth));
             self.tell(Event::Frame { id: frames[depth as usize], frame });
         }

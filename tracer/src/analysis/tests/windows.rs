@@ -85,3 +85,43 @@ fn a_window_that_saw_little_of_the_growth_does_not_lower_the_rate() {
     });
     assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 10 * MIB);
 }
+
+#[test]
+fn slack_counts_in_full_for_a_leak_that_began_late_in_a_long_trace() {
+    let mut story = Story::new();
+    story.tick_length = SECOND;
+    story.epochs(400, |story, tick| {
+        let leaking_for = tick.saturating_sub(3400);
+        if let Some(open_for) = in_window(story, Probes::Heap, tick) {
+            story.level(Layer::Heap, "keep", open_for.min(leaking_for) * MIB / 2);
+        }
+        story.level(HEAP_PAGES, "load", leaking_for * MIB);
+        story.resident(leaking_for * MIB);
+    });
+    assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 5 * MIB);
+    assert_near(story.analysis.snapshot().host.rate.per_epoch, 10 * MIB);
+}
+
+#[test]
+fn what_grew_in_a_window_at_start_up_is_not_blamed_for_a_later_leak() {
+    for has_later_windows in [true, false] {
+        let mut story = Story::new();
+        story.epochs(60, |story, tick| {
+            let leaking_for = tick.saturating_sub(150);
+            match tick {
+                ..40 => story.level(Layer::Heap, "read_dataset", tick * 3 * MIB),
+                40 => story.window(MAIN, Probes::Heap, false),
+                200.. if has_later_windows => {
+                    let open_for = in_window(story, Probes::Heap, tick);
+                    open_for.into_iter().for_each(|n| story.level(Layer::Heap, "keep", n * MIB));
+                }
+                _ => {}
+            }
+            story.level(HEAP_PAGES, "read_dataset", tick.min(40) * 3 * MIB);
+            story.level(HEAP_PAGES, "load", leaking_for * MIB);
+            story.resident((tick.min(40) * 3 + leaking_for) * MIB);
+        });
+        let row = story.only(Kind::Leak, true, if has_later_windows { "keep" } else { "load" });
+        assert_eq!(evidence(&row).contains("page faults"), !has_later_windows);
+    }
+}

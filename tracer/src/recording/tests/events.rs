@@ -141,6 +141,8 @@ pub fn every_variant() -> Vec<Event> {
         [LimitSource::Option, LimitSource::Cgroup, LimitSource::Physical, LimitSource::Gpu];
     events.extend(limits.map(|source| Event::Limit(Limit { bytes: 25, source })));
     events.extend([HeapMode::Auto, HeapMode::Always, HeapMode::Off].map(Event::HeapMode));
+    let levels = vec![level(Layer::Process, 7, 300)];
+    events.push(Event::Tick(Tick { at: 1, levels, ..Tick::default() }));
     events.extend([Event::GpuRecovered { process, failed_at: 26 }, Event::End { at: u64::MAX }]);
     events
 }
