@@ -2,10 +2,11 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use crate::model::{Frame, FrameId, Holder, Language, Origin, Stack, StackId};
 
@@ -23,9 +24,20 @@ impl Line {
     }
 }
 
-#[derive(Clone, Default)]
+/// A frame, with all that a stack needs to know of it.
+struct Known {
+    frame: Arc<Frame>,
+    line: Line,
+    claim: u8,
+    is_importer: bool,
+}
+
+#[derive(Default)]
 pub struct Blamed {
-    pub stack: Stack,
+    /// Places in `Lines::frames`.
+    frames: Box<[u32]>,
+    /// Made when it is first wanted, which for most stacks is never.
+    stack: OnceLock<Stack>,
     /// The index of the frame that takes the blame.
     pub index: Option<usize>,
     pub line: Line,
@@ -35,46 +47,73 @@ pub struct Blamed {
 
 #[derive(Default)]
 pub struct Lines {
-    frames: FxHashMap<FrameId, Arc<Frame>>,
-    stacks: FxHashMap<StackId, Blamed>,
+    frames: IndexMap<FrameId, Known, FxBuildHasher>,
+    stacks: IndexMap<StackId, Blamed, FxBuildHasher>,
     /// For a stack that was in a damaged part of the recording.
     unknown: Blamed,
 }
 
 impl Lines {
     pub fn add_frame(&mut self, id: FrameId, frame: Frame) {
-        self.frames.insert(id, Arc::new(frame));
+        let (line, claim) = (Line::of(Some(&frame)), claim(&frame));
+        let is_importer = frame.function.ends_with("_find_and_load");
+        self.frames.insert(id, Known { frame: Arc::new(frame), line, claim, is_importer });
     }
 
-    pub fn add_stack(&mut self, id: StackId, frames: &[FrameId]) {
-        let stack: Stack = frames.iter().filter_map(|id| self.frames.get(id).cloned()).collect();
-        let index = blame(&stack);
-        let line = Line::of(index.map(|index| &*stack[index]));
-        // The user's own modules can do anything as they load, and that includes all the training.
-        let mut not_the_users = stack.iter().rev().take_while(|frame| frame.origin != Origin::User);
-        let is_import = not_the_users.any(|frame| frame.function.ends_with("_find_and_load"));
-        self.stacks.insert(id, Blamed { stack, index, line, is_import });
+    /// A frame's number is its place, unless some were lost to damage.
+    fn place(&self, id: &FrameId) -> Option<u32> {
+        match self.frames.get_index(id.0 as usize) {
+            Some((there, _)) if there == id => Some(id.0),
+            _ => self.frames.get_index_of(id).map(|place| place as u32),
+        }
+    }
+
+    pub fn add_stack(&mut self, id: StackId, ids: &[FrameId]) {
+        let mut frames: Vec<u32> = Vec::with_capacity(ids.len());
+        frames.extend(ids.iter().filter_map(|id| self.place(id)));
+        let (mut blamed, mut is_import) = (None::<(usize, &Known)>, false);
+        for (index, place) in frames.iter().enumerate().rev() {
+            let known = &self.frames[*place as usize];
+            if known.claim > blamed.map_or(0, |(_, blamed)| blamed.claim) {
+                blamed = Some((index, known));
+            }
+            // The user's own modules can do anything as they load, and that includes all the training.
+            if known.claim == USERS {
+                break;
+            }
+            is_import |= known.is_importer;
+        }
+        let line = blamed.map_or_else(|| Line::of(None), |(_, known)| known.line);
+        let (frames, index) = (frames.into(), blamed.map(|(index, _)| index));
+        self.stacks.insert(id, Blamed { frames, stack: OnceLock::new(), index, line, is_import });
     }
 
     pub fn get(&self, id: StackId) -> &Blamed {
         self.stacks.get(&id).unwrap_or(&self.unknown)
     }
 
+    pub fn stack(&self, id: StackId) -> &Stack {
+        let (blamed, frame) = (self.get(id), |place: &u32| &self.frames[*place as usize].frame);
+        blamed.stack.get_or_init(|| blamed.frames.iter().map(frame).cloned().collect())
+    }
+
     pub fn holder(&self, id: StackId, bytes: u64) -> Holder {
-        let blamed = self.get(id);
-        Holder { bytes, stack: Arc::clone(&blamed.stack), blamed: blamed.index }
+        Holder { bytes, stack: Arc::clone(self.stack(id)), blamed: self.get(id).index }
     }
 }
 
-/// The innermost frame of the user's own code, or failing that the nearest thing to it.
-fn blame(stack: &[Arc<Frame>]) -> Option<usize> {
-    let choices: [fn(&Frame) -> bool; 6] = [
-        |frame| frame.origin == Origin::User,
-        |frame| frame.origin == Origin::Library && frame.language != Language::Native,
-        |frame| frame.language == Language::Python,
-        |frame| frame.origin == Origin::Library,
-        |frame| frame.origin == Origin::Marker && frame.function != Frame::CUT,
-        |frame| frame.origin == Origin::Runtime,
-    ];
-    choices.iter().find_map(|is_it| stack.iter().rposition(|frame| is_it(frame)))
+const USERS: u8 = 6;
+
+/// The blame goes to the innermost frame with the highest claim: one of the user's own code, or
+/// failing that the nearest thing to it.
+fn claim(frame: &Frame) -> u8 {
+    match (frame.origin, frame.language) {
+        (Origin::User, _) => USERS,
+        (Origin::Library, Language::Python | Language::Jit) => 5,
+        (_, Language::Python) => 4,
+        (Origin::Library, _) => 3,
+        (Origin::Marker, _) if frame.function == Frame::CUT => 0,
+        (Origin::Marker, _) => 2,
+        (Origin::Runtime, _) => 1,
+    }
 }

@@ -49,7 +49,7 @@ pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
         live.retain(|(_, point)| point.bytes > 0);
         live.sort_by_key(|(key, _)| *key);
         samples.extend(live.into_iter().map(|((_, stack), point)| Sample {
-            stack: Arc::clone(&job.lines.get(stack).stack),
+            stack: Arc::clone(job.lines.stack(stack)),
             bytes: point.bytes as u64,
             blocks: point.blocks as u64,
         }));

@@ -56,14 +56,16 @@ impl View<'_> {
 
     /// Puts a row under a stack's line.
     pub fn blame(&self, row: &mut Row, stack: Option<StackId>) {
-        let blamed = stack.map(|stack| self.job.lines.get(stack).clone()).unwrap_or_default();
+        let lines = &self.job.lines;
         let salt = row
             .measured
             .bytes()
             .fold(row.device.map_or(0, |device| u64::from(device) + 1), |salt, byte| {
                 salt.wrapping_mul(31).wrapping_add(byte.into())
             });
-        (row.key, row.stack, row.blamed) = (blamed.line.0 ^ salt, blamed.stack, blamed.index);
+        row.key = stack.map_or(0, |stack| lines.get(stack).line.0) ^ salt;
+        row.stack = stack.map(|stack| Arc::clone(lines.stack(stack))).unwrap_or_default();
+        row.blamed = stack.and_then(|stack| lines.get(stack).index);
     }
 
     pub fn pids(&self, seats: &[(usize, f64)]) -> Vec<u32> {

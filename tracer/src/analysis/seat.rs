@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
     looks::Look,
@@ -45,7 +46,8 @@ pub struct PoolSeries {
 pub struct Seat {
     /// Since when its process has been traced. `None` while it is free.
     pub born: Option<Nanos>,
-    pub tracks: FxHashMap<(Layer, StackId), Track>,
+    /// In the order in which they came, which is also the order in which ticks list them.
+    pub tracks: IndexMap<(Layer, StackId), Track, FxBuildHasher>,
     pub turnover: BTreeMap<u8, Series>,
     pub pools: BTreeMap<Device, PoolSeries>,
     pub usage: Option<Usage>,

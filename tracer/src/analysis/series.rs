@@ -48,8 +48,9 @@ impl Series {
         }
         self.points.push(point);
         if self.points.len() > self.thinned + self.thinned / 4 + 64 {
+            let mut share_a_cell = timeline.cells();
             self.points.dedup_by(|later, kept| {
-                let is_merged = timeline.share_a_cell(kept.at, later.at);
+                let is_merged = share_a_cell(kept.at, later.at);
                 if is_merged {
                     let (low, high) = (kept.low.min(later.low), kept.high.max(later.high));
                     *kept = Point { low, high, ..*later };

@@ -101,16 +101,19 @@ impl Timeline {
         self.epochs.iter().zip(self.epoch_ends(self.now)).map(describe).collect()
     }
 
-    /// Whether two moments, in order, may now be kept as one.
+    /// A test of whether two moments may now be kept as one. It must be asked in order of time.
     ///
     /// Cells are powers of two, so that those of the past nest in those of the present. No cell
     /// holds the start of an epoch or a peak.
-    pub fn share_a_cell(&self, earlier: Nanos, later: Nanos) -> bool {
-        let width = ((self.now - later) / 32).min(self.now / 256).max(1);
-        let shift = width.ilog2();
-        earlier >> shift == later >> shift
-            && self.epoch_at(earlier) == self.epoch_at(later)
-            && !self.peaks.iter().any(|(_, at)| (earlier..later).contains(at))
+    pub fn cells(&self) -> impl FnMut(Nanos, Nanos) -> bool {
+        let mut starts = self.epochs.iter().map(|epoch| epoch.at).peekable();
+        move |earlier, later| {
+            while starts.next_if(|start| *start <= earlier).is_some() {}
+            let shift = ((self.now - later) / 32).min(self.now / 256).max(1).ilog2();
+            earlier >> shift == later >> shift
+                && starts.peek().is_none_or(|start| *start > later)
+                && !self.peaks.iter().any(|(_, at)| (earlier..later).contains(at))
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub fn is_a_pools(view: &View<'_>, member: &Member<'_>) -> bool {
     if !seat.has_framework(device) {
         return false;
     }
-    let stack = &view.job.lines.get(member.stack).stack;
+    let stack = view.job.lines.stack(member.stack);
     let is_named = stack.iter().any(|frame| {
         frame.module.as_deref().is_some_and(|module| module.contains("libc10"))
             || frame.function.contains("Allocator")

@@ -63,7 +63,7 @@ fn container(view: &View<'_>, arenas: &Bundle<'_>) -> Option<StackId> {
     const LEAST_SHARE: f64 = 1.0 / 300.0;
     let seats = arenas.seats();
     let is_the_interpreters = |member: &Member<'_>| {
-        let stack = &view.job.lines.get(member.stack).stack;
+        let stack = view.job.lines.stack(member.stack);
         let mut inner = stack.iter().rev().take_while(|frame| frame.language != Language::Python);
         seats.iter().any(|(seat, _)| *seat == member.seat)
             && inner.all(|frame| frame.origin == Origin::Runtime)
