@@ -42,6 +42,18 @@ fn cases_from_bug_reports_get_the_right_verdicts() {
 }
 
 #[test]
+fn under_run_the_imports_neither_take_the_blame_nor_hide_the_leak() {
+    need!(root());
+    let mut job = Command::new(need!(torch()));
+    job.arg(workload("cases/loss_keeps_graph.py"));
+    let scratch = Scratch::new();
+    let report = scratch.run(&[], &job).finish().report();
+    let leak = report.first_finding();
+    assert_eq!(leak["kind"], "leak", "{report:#}");
+    assert_eq!(leak["blamed_frame"]["function"], "compute_drift_penalty", "{report:#}");
+}
+
+#[test]
 fn more_cases_get_the_right_verdicts() {
     need!(score("more"));
 }

@@ -31,6 +31,7 @@ pub fn dist(check: bool) -> Result<()> {
     println!("{}\n{}", wheel.display(), tarball.display());
     if check {
         finds_a_leak(&from_wheel)?;
+        passes(&from_wheel, "gpu::nvml::")?;
         finds_a_leak(&install_tarball(&tarball, &scratch.path().join("tarball"))?)?;
         finds_a_leak(&install_crates(&scratch.path().join("crates"))?)?;
         finds_a_leak(&install_from_git(&scratch.path().join("git"))?)?;
@@ -140,9 +141,13 @@ fn cargo_install(prefix: &Path) -> Result<Command> {
 }
 
 fn finds_a_leak(binary: &Path) -> Result<()> {
+    passes(binary, "smoke::")
+}
+
+fn passes(binary: &Path, tests: &str) -> Result<()> {
     println!("checking {}", binary.display());
     let mut cargo = test::cargo_test()?;
     // With CI set, the test cannot pass by skipping.
     cargo.env("MEMCREEP_TEST_BINARY", binary).env("CI", "true");
-    run(cargo.args(["--workspace", "--test", "e2e", "smoke::"]))
+    run(cargo.args(["--workspace", "--test", "e2e", tests]))
 }

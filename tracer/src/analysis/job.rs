@@ -7,14 +7,15 @@ use super::{
     gpu::{Devices, Failures},
     lines::Lines,
     looks::{LOOKS_KEPT, Look},
+    periods::Periods,
     processes::Processes,
     seat::Seat,
     series::{Series, bounded},
     timeline::Timeline,
 };
 use crate::model::{
-    Ending, Event, HeapMode, Layer, Limit, Losses, Memory, Nanos, Probes, ProcessId, ProcessInfo,
-    SECOND, Status, Tick, Touch, TraceInfo,
+    Ending, EpochSource, Event, HeapMode, Layer, Limit, Losses, Memory, Nanos, Probes, ProcessId,
+    ProcessInfo, SECOND, Status, Tick, Touch, TraceInfo,
 };
 
 const WINDOWS_SHOWN: usize = 1000;
@@ -192,6 +193,14 @@ impl Job {
             _ if self.has_ended => Status::Detached,
             _ => Status::Open,
         }
+    }
+
+    /// The periods up to a moment. A start-up is left out once a whole epoch has followed it.
+    pub fn periods(&self, to: Nanos) -> Periods {
+        let epochs = self.timeline.epochs.iter().filter(|epoch| epoch.at <= to);
+        let mut printed = epochs.filter(|epoch| epoch.source == EpochSource::Output);
+        let first = printed.next().filter(|_| self.trace.from_start && printed.next().is_some());
+        Periods::of(&self.timeline, (first.map_or(0, |first| first.at), to), self.trace.timer_epoch)
     }
 
     /// The last moment before the job began to shut down, or now if it has not.

@@ -12,7 +12,6 @@ use super::{
     job::Job,
     lines::Line,
     measured,
-    periods::Periods,
     processes::Process,
     profile::shown_layers,
     trend::MIN_PERIODS,
@@ -28,7 +27,7 @@ pub const STEADY_ROWS: usize = 100;
 
 pub fn snapshot(job: &Job) -> Snapshot {
     let (settled, now) = (job.settled_at(), job.timeline.now);
-    let periods = Periods::of(&job.timeline, (0, settled), job.trace.timer_epoch);
+    let periods = job.periods(settled);
     let view = View::new(job, &periods, settled);
     let findings = verdicts::findings(&view);
     let growth = host::growth(&view, &findings);

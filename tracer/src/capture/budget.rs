@@ -84,6 +84,15 @@ impl Budget {
         }
     }
 
+    /// Starts again with full credit, and takes all growth so far as explained.
+    pub fn renew(&mut self) {
+        self.first_level = None;
+        for (account, probes) in self.accounts.iter_mut().zip(ALL_PROBES) {
+            (account.balance, account.stop) = (opening_credit(probes), 0.0);
+            (account.windows, account.explained) = (account.is_open.into(), account.high);
+        }
+    }
+
     /// Objects are not worth a window while they are a trifle beside what else the process gains.
     fn without_idle_objects(&mut self, [heap, mut objects, tensors]: [Reading; 3]) -> [Reading; 3] {
         const TRIFLE: u64 = 20;
@@ -220,6 +229,21 @@ mod tests {
         for rate in [0.1, 0.8, 6.0] {
             let cost = hour(rate, 1e6, true).1;
             assert!((0.015..0.03).contains(&cost), "{cost} at {rate}");
+        }
+    }
+
+    #[test]
+    fn renewed_credit_opens_a_window_at_once_and_lasts_as_long_again() {
+        let (mut budget, mut now) = (Budget::new(0.03, 0.0, true), 0.0);
+        let idle = Reading { spent: 0.0, level: Some(0), available: false };
+        let busy = Reading { spent: STEP, level: Some(1 << 30), available: true };
+        for _ in 0..2 {
+            let began = now;
+            while budget.step(now, HeapMode::Auto, [busy, idle, idle])[0] {
+                now += STEP;
+            }
+            assert!((3.9..4.2).contains(&(now - began)), "{}", now - began);
+            budget.renew();
         }
     }
 

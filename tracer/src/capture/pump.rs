@@ -99,6 +99,8 @@ pub struct Pump {
     pub limit: LimitWatch,
     pub losses: Losses,
     timer: EpochTimer,
+    /// Under `run`, until the first epoch begins.
+    is_starting_up: bool,
     attach_results: Receiver<Option<String>>,
     /// Whoever made these may count on the probes being in once they are answered.
     unanswered_marks: Vec<(Nanos, tokio::sync::oneshot::Sender<()>)>,
@@ -126,6 +128,7 @@ impl Pump {
         let (attached, attach_results) = mpsc::channel();
         let mut pump = Self {
             limit: LimitWatch::new(options.pid, options.limit),
+            is_starting_up: options.upcoming.is_some(),
             tracer: Tracer {
                 options,
                 kernel,
@@ -259,6 +262,10 @@ impl Pump {
     }
 
     pub fn begin_epoch(&mut self, label: Option<String>, source: EpochSource, at: Nanos) {
+        // A job's imports use up its credit before any training has been seen.
+        if std::mem::take(&mut self.is_starting_up) {
+            self.tracees.values_mut().for_each(|tracee| tracee.budget.renew());
+        }
         self.report_levels(at);
         self.tracer.outbox.event(self.timer.begin(label, source, at));
     }

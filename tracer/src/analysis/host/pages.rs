@@ -11,7 +11,7 @@ use crate::{
         trend::{self, Shape},
         view::View,
     },
-    model::{Confidence, Kind, Layer, StackId, Touch, units::size},
+    model::{Confidence, Kind, Layer, Nanos, StackId, Touch, units::size},
 };
 
 /// The heaviest stack of the line that first wrote to most of the pages gained.
@@ -105,6 +105,12 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
         }
         shape => shape,
     };
+    // Copies go with the process that made them, so they cannot pile up for longer than it lives.
+    if let Shape::Growing { since, .. } = shape
+        && oldest_sharer(view) < (view.settled - view.periods.start(since)) / 2
+    {
+        return None;
+    }
     let mut finding = Finding::of(view, &faults, shape, copied / written)?;
     view.blame(&mut finding.row, lead(view, &faults));
     // A leak that fills free space in a shared heap copies it too.
@@ -129,6 +135,13 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
         size(left as u64),
     );
     Some(finding)
+}
+
+/// For how long the oldest of the processes that still share pages has been traced.
+fn oldest_sharer(view: &View<'_>) -> Nanos {
+    let alive = view.job.processes.iter().filter(|process| process.is_alive_at(view.settled));
+    let sharers = alive.filter(|it| view.job.seats[it.seat].inherited.at(view.settled).bytes > 0);
+    sharers.map(|process| view.settled - process.born).max().unwrap_or(0)
 }
 
 /// Growth at the pace of the last third, if that is still a fair part of the pace overall.

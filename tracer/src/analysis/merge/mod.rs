@@ -11,7 +11,7 @@ mod totals;
 pub use self::profiles::ProfileSum;
 
 use self::clock::Clock;
-use super::{Analysis, Moment, headline::headline, periods::Periods};
+use super::{Analysis, Moment, headline::headline};
 use crate::model::{
     Epoch, Gpu, GpuFailureReport, GpuUse, Nanos, NodeRow, Outlook, Rate, Snapshot, units::size,
 };
@@ -31,7 +31,7 @@ pub struct Node {
 impl Node {
     pub fn new(file: String, analysis: &Analysis) -> Self {
         let (job, snapshot) = (&analysis.0, analysis.snapshot());
-        let periods = Periods::of(&job.timeline, (0, snapshot.settled_at), job.trace.timer_epoch);
+        let periods = job.periods(snapshot.settled_at);
         let starts =
             job.timeline.epochs.iter().map(|epoch| {
                 (epoch.at, epoch.is_the_jobs().then(|| epoch.first_label().to_owned()))

@@ -206,3 +206,20 @@ fn processes_that_pile_up_are_one_leak_and_those_that_stay_as_many_are_not() {
         assert_near(story.analysis.snapshot().host.rate.per_epoch, 10 * MIB);
     }
 }
+
+#[test]
+fn a_start_up_is_not_judged_once_the_training_has_begun() {
+    let mut story = Story::new();
+    story.tell(Event::Begin(TraceInfo {
+        from_start: true,
+        sample_bytes: 1,
+        ..TraceInfo::default()
+    }));
+    for tick in 1..=600 {
+        story.leak(tick);
+        story.pass();
+    }
+    story.only(Kind::Leak, true, "keep");
+    story.epochs(5, |story, _| story.leak(600));
+    assert_eq!(story.verdicts(), []);
+}

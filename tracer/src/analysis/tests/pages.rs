@@ -124,3 +124,23 @@ fn a_parents_faults_do_not_prolong_what_its_workers_copied_at_their_start() {
     });
     assert_eq!(story.verdicts(), []);
 }
+
+#[test]
+fn copies_cannot_pile_up_for_longer_than_their_workers_live() {
+    let mut story = Story::new();
+    let mut worker = WORKER;
+    for tick in 0..300_u64 {
+        if tick % 40 == 0 {
+            story.exit(worker, Ending::Exited(0));
+            worker.0 += 1;
+            story.start(worker);
+            story.usage(worker, 0, BASE);
+            story.pass();
+        }
+        story.level(Layer::Pages(Touch::Unshared), "step", tick * MIB / 2);
+        story.usage(worker, 0, BASE - tick * MIB / 2);
+        story.resident(0);
+        story.pass();
+    }
+    assert!(story.verdicts().iter().all(|(kind, ..)| *kind != Kind::CopyOnWrite));
+}
