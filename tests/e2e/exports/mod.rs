@@ -128,6 +128,24 @@ fn the_page_shows_the_verdict_and_zooms_into_any_epoch() {
 }
 
 #[test]
+fn the_page_switches_between_host_and_gpu_memory() {
+    let scratch = Scratch::new();
+    let job = MadeUp { on_gpu: true, busy_sites: 3, ..MadeUp::node(0, &[8]) };
+    let recording = job.record(scratch.folder());
+    let found = need!(Browser::find()).ask(
+        &export(&recording, "report.html", &[]),
+        "const select = document.getElementById('kind');
+         return [...select.options].map((_, index) => {
+           select.selectedIndex = index;
+           select.dispatchEvent(new Event('input', { bubbles: true }));
+           return +document.querySelector('#graph button').dataset.bytes;
+         });",
+    );
+    let total = |memory| recording.folded(&["--memory", memory]).bytes(&[]);
+    assert_eq!(found, json!([total("host"), total("gpu")]));
+}
+
+#[test]
 fn the_page_of_a_week_is_under_five_megabytes_and_says_what_it_left_out() {
     let scratch = Scratch::new();
     let week =

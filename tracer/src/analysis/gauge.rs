@@ -15,8 +15,23 @@ pub fn gauge(view: &View<'_>, series: &Series, limit: Option<Limit>, slope: f64)
         rate: view.periods.rate(slope),
         limit,
         forecast: limit.and_then(|limit| forecast(view, series, limit.bytes as f64, slope)),
-        history: points.iter().map(|point| (seconds(point.at), point.high as u64)).collect(),
+        history: history(view, series),
     }
+}
+
+/// Points to join with lines. A series has only changes, so a level that lasted gets an end too.
+fn history(view: &View<'_>, series: &Series) -> Vec<(f64, u64)> {
+    let (points, now) = (series.until(view.job.timeline.now), view.job.timeline.now);
+    let mut history = Vec::new();
+    for (index, point) in points.iter().enumerate() {
+        history.push((seconds(point.at), point.high as u64));
+        let next = points.get(index + 1).map_or(now, |next| next.at - 1);
+        let end = if (point.at..next).contains(&view.settled) { view.settled } else { next };
+        if end - point.at.min(end) > now / 20 {
+            history.push((seconds(end), point.bytes as u64));
+        }
+    }
+    history
 }
 
 /// It is a peak that meets the limit, not the floor.

@@ -38,6 +38,7 @@ pub struct Blamed {
     frames: Box<[u32]>,
     /// Made when it is first wanted, which for most stacks is never.
     stack: OnceLock<Stack>,
+    as_writer: OnceLock<Stack>,
     /// The index of the frame that takes the blame.
     pub index: Option<usize>,
     pub line: Line,
@@ -85,7 +86,7 @@ impl Lines {
         }
         let line = blamed.map_or_else(|| Line::of(None), |(_, known)| known.line);
         let (frames, index) = (frames.into(), blamed.map(|(index, _)| index));
-        self.stacks.insert(id, Blamed { frames, stack: OnceLock::new(), index, line, is_import });
+        self.stacks.insert(id, Blamed { frames, index, line, is_import, ..Blamed::default() });
     }
 
     pub fn get(&self, id: StackId) -> &Blamed {
@@ -95,6 +96,14 @@ impl Lines {
     pub fn stack(&self, id: StackId) -> &Stack {
         let (blamed, frame) = (self.get(id), |place: &u32| &self.frames[*place as usize].frame);
         blamed.stack.get_or_init(|| blamed.frames.iter().map(frame).cloned().collect())
+    }
+
+    /// The same, marked as no more than the first to write to some heap pages.
+    pub fn as_writer(&self, id: StackId) -> &Stack {
+        let mark = || Arc::new(Frame::marker(Frame::FIRST_WRITE));
+        self.get(id)
+            .as_writer
+            .get_or_init(|| self.stack(id).iter().cloned().chain([mark()]).collect())
     }
 
     pub fn holder(&self, id: StackId, bytes: u64) -> Holder {

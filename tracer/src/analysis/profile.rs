@@ -48,8 +48,11 @@ pub fn profile(job: &Job, memory: Memory, moment: Moment) -> Profile {
         let mut live: Vec<_> = tracks.map(|(key, track)| (*key, track.series.at(at))).collect();
         live.retain(|(_, point)| point.bytes > 0);
         live.sort_by_key(|(key, _)| *key);
-        samples.extend(live.into_iter().map(|((_, stack), point)| Sample {
-            stack: Arc::clone(job.lines.stack(stack)),
+        samples.extend(live.into_iter().map(|((layer, stack), point)| Sample {
+            stack: Arc::clone(match layer {
+                Layer::Pages(_) => job.lines.as_writer(stack),
+                _ => job.lines.stack(stack),
+            }),
             bytes: point.bytes as u64,
             blocks: point.blocks as u64,
         }));

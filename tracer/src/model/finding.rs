@@ -108,6 +108,12 @@ impl Row {
         self.blamed_frame().map_or_else(|| "(no stack)".to_owned(), Frame::label)
     }
 
+    /// What `live_blocks` counts.
+    pub fn unit(&self) -> &'static str {
+        let mut units = ["page", "process"].into_iter();
+        units.find(|unit| self.measured.contains(unit)).unwrap_or("block")
+    }
+
     pub fn is_alarm(&self) -> bool {
         self.verdict.as_ref().is_some_and(|verdict| verdict.alarm)
     }

@@ -55,6 +55,9 @@ impl Frame {
     /// The outermost frame of a stack whose outer end was not captured.
     pub const CUT: &'static str = "[stack cut]";
 
+    /// The innermost frame of a stack that first wrote to heap pages, and may not own what is in them.
+    pub const FIRST_WRITE: &'static str = "[first wrote to these heap pages]";
+
     /// A frame that stands for something other than code.
     pub fn marker(text: impl Into<String>) -> Self {
         Self {

@@ -98,6 +98,13 @@ pub struct ProcessRow {
     pub cost: f64,
 }
 
+impl ProcessRow {
+    /// Whether it runs or, in a job that has ended, ran until the job began to shut down.
+    pub fn is_current(&self) -> bool {
+        self.bytes > 0 || matches!(self.ending, None | Some(Ending::OutOfMemory))
+    }
+}
+
 /// An amount of memory over time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gauge {

@@ -83,7 +83,8 @@ pub fn without_templates(name: &str) -> String {
         depth += i32::from(letter == '<') - i32::from(letter == '>');
     }
     // The brackets do not pair up in the likes of `operator<<`, and Python's are no templates.
-    if name.len() > LONG && depth == 0 && name.contains("::") { short } else { name.to_owned() }
+    let is_paired = depth == 0 || name.ends_with('…');
+    if name.len() > LONG && is_paired && name.contains("::") { short } else { name.to_owned() }
 }
 
 #[cfg(test)]
@@ -107,6 +108,7 @@ mod tests {
     fn only_long_names_lose_their_template_arguments() {
         let long = format!("wrap<list<{}>, int>::call<char>", "Tensor, ".repeat(20));
         assert_eq!(without_templates(&long), "wrap<…>::call<…>");
+        assert_eq!(without_templates(&format!("c10::{}…", &long[..150])), "c10::wrap<…>");
         for kept in ["vector<int>::push_back".into(), "<module>".into(), long + "::operator<<"] {
             assert_eq!(without_templates(&kept), kept);
         }

@@ -135,3 +135,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_level_that_lasts_is_drawn_to_its_end() {
+    let mut story = Story::new();
+    story.epochs(20, |story, tick| story.resident(if tick > 100 { BASE } else { 0 }));
+    let history = story.analysis.snapshot().host.history;
+    let corners = history.iter().map(|(seconds, bytes)| (seconds.round(), bytes / BASE));
+    assert_eq!(Vec::from_iter(corners), [(0.0, 1), (10.0, 1), (10.0, 2), (20.0, 2)]);
+}

@@ -1,7 +1,7 @@
 //! Probes that do not stay on.
 
 use super::story::*;
-use crate::model::*;
+use crate::{analysis::Moment, model::*};
 
 /// Opens a window of two seconds in every five. Gives the ticks for which it has been open.
 fn in_window(story: &mut Story, probes: Probes, tick: u64) -> Option<u64> {
@@ -36,6 +36,9 @@ fn pages_give_the_rate_and_windows_the_line() {
         story.level(HEAP_PAGES, "load", tick * MIB);
         story.resident(tick * MIB);
     });
+    let pages = story.analysis.profile(Memory::Host, Moment::Settled).samples;
+    let functions = Vec::from_iter(pages[0].stack.iter().map(|frame| &frame.function));
+    assert_eq!((pages.len(), functions), (1, vec![&"load".into(), &Frame::FIRST_WRITE.into()]));
     // Half of the pages are slack. The line's rate leaves it out, and the job's does not.
     assert_near(story.only(Kind::Leak, true, "keep").rate.per_epoch, 5 * MIB);
     assert_near(story.analysis.snapshot().host.rate.per_epoch, 10 * MIB);

@@ -79,7 +79,7 @@ pub fn gpu_failures(page: &mut Page, failures: &[GpuFailureReport]) {
 pub fn steady(page: &mut Page, snapshot: &Snapshot) {
     let rows = snapshot.rows.iter().filter(|row| row.verdict.is_none() && row.live_bytes > 0);
     for row in rows.take(MAX_STEADY) {
-        page.line(&format!("{} {}", amount(row), row.label()));
+        page.line(&format!("{} {} ({})", amount(row), row.label(), row.measured));
     }
 }
 

@@ -63,7 +63,9 @@ fn facts(row: &Row, snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
     if row.memory == Memory::Gpu {
         now += &format!(" on {}", text::device(row.device));
     }
-    now += &text::in_blocks(row.live_blocks);
+    if row.live_blocks > 0 {
+        now += &format!(" in {}", units::count(row.live_blocks, row.unit()));
+    }
     if let Some(rate) = Per::of(snapshot).rate(row.rate) {
         now += &format!(", {rate}");
     }

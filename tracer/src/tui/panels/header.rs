@@ -60,9 +60,10 @@ fn draw_job(mut pane: Pane, snapshot: &Snapshot) {
 
     let mut job = Vec::from_iter(wide.then(|| Span::styled("memcreep    ", theme::STRONG)));
     if let Some((root, others)) = snapshot.processes.split_first() {
-        // Once the job is over, those that it had are more use than none.
+        // Once the job is over, those that it had at the end are more use than none.
         let over = root.ending.is_some();
-        let workers = others.iter().filter(|other| over || other.ending.is_none()).count();
+        let current = others.iter().filter(|other| other.is_current());
+        let workers = current.filter(|other| over || other.ending.is_none()).count();
         let mut tail = format!(" ({})", root.pid);
         if workers > 0 {
             tail += &format!(" +{}", units::count(workers as u64, "worker"));

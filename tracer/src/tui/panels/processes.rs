@@ -12,22 +12,12 @@ use crate::tui::text::{self, Per};
 pub fn draw(mut pane: Pane, app: &mut App) {
     // Workers that are made anew each epoch would push the running processes off the screen.
     let mut processes = Vec::from_iter(&app.snapshot.processes);
-    let is_over = |ending| !matches!(ending, None | Some(Ending::OutOfMemory));
-    processes.get_mut(1..).unwrap_or_default().sort_by_key(|process| is_over(process.ending));
+    processes.get_mut(1..).unwrap_or_default().sort_by_key(|process| !process.is_current());
     let (width, per) = (pane.width(), Per::of(&app.snapshot));
     let wide = width >= WIDE;
     let hosts = processes.iter().any(|process| process.host != processes[0].host);
     let columns = [
-        left(
-            "HOST",
-            if !hosts {
-                0
-            } else if wide {
-                20
-            } else {
-                8
-            },
-        ),
+        left("HOST", usize::from(hosts) * if wide { 20 } else { 8 }),
         right("PID", 7),
         right("PARENT", if wide { 7 } else { 0 }),
         right("RANK", 4),
@@ -48,9 +38,9 @@ pub fn draw(mut pane: Pane, app: &mut App) {
         let growth = per.amount(process.rate);
         let style = match process.ending {
             Some(Ending::OutOfMemory) => theme::ALARM,
-            Some(_) => theme::FAINT,
-            None if growth.is_some() => theme::NOTICE,
-            None => theme::PLAIN,
+            _ if !process.is_current() => theme::FAINT,
+            _ if growth.is_some() => theme::NOTICE,
+            _ => theme::PLAIN,
         };
         let cells = [
             process.host.clone(),
