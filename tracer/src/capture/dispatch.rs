@@ -36,7 +36,8 @@ impl Pump {
         match record.kind {
             kind::FORKED => self.fork(record.pid, first as u32, second != 0, record.time),
             kind::EXECUTED => self.exec(record.pid, first != 0, at),
-            kind::EXITED => self.exit(record.pid, ending(first as i32, second != 0), at),
+            kind::EXITED if second != 0 => self.exit(record.pid, Ending::OutOfMemory, at),
+            kind::EXITED => self.exit(record.pid, Ending::of_status(first as i32), at),
             kind::OUTPUT if self.is_ours(record.pid) => {
                 let text = rest.get(..second as usize).unwrap_or_default();
                 let lines = self.epochs.as_mut();
@@ -57,14 +58,6 @@ impl Pump {
 
     fn is_ours(&self, pid: u32) -> bool {
         self.tracees.contains_key(&pid) || self.borrowers.contains_key(&pid)
-    }
-}
-
-fn ending(status: i32, out_of_memory: bool) -> Ending {
-    match status & 0x7f {
-        _ if out_of_memory => Ending::OutOfMemory,
-        0 => Ending::Exited(status >> 8 & 0xff),
-        signal => Ending::Signalled(signal),
     }
 }
 

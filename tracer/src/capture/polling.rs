@@ -192,11 +192,7 @@ impl Member {
 /// Known only until its parent has waited for it.
 fn ending(pid: u32) -> Option<Ending> {
     let stat = procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?;
-    let status = stat.exit_code.filter(|_| stat.vsize == 0)?;
-    Some(match status & 0x7f {
-        0 => Ending::Exited(status >> 8),
-        signal => Ending::Signalled(signal),
-    })
+    stat.exit_code.filter(|_| stat.vsize == 0).map(Ending::of_status)
 }
 
 fn has_driver(thread: u32) -> bool {

@@ -16,13 +16,3 @@ pub mod svg;
 pub mod text;
 
 pub use profile::growth;
-
-use crate::model::Memory;
-
-fn memory_in_prose(memory: Memory) -> &'static str {
-    match memory {
-        Memory::Host => "host",
-        Memory::Gpu => "GPU",
-        Memory::Pinned => "pinned",
-    }
-}

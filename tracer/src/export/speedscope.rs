@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::memory_in_prose;
 use super::profile::{Table, merged};
 use crate::model::{Profile, units};
 
@@ -39,7 +38,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         "shared": { "frames": frames.collect::<Vec<_>>() },
         "profiles": [{
             "type": "sampled",
-            "name": format!("{title} ({} memory)", memory_in_prose(profile.memory)),
+            "name": format!("{title} ({} memory)", profile.memory.in_prose()),
             "unit": "bytes",
             "startValue": 0,
             "endValue": weights.iter().copied().fold(0, u64::saturating_add),

@@ -8,7 +8,6 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use rustc_hash::FxHashSet;
 
 use super::folded::{fold, name, xml_safe};
-use super::memory_in_prose;
 use super::profile::{NO_STACK, Table};
 use crate::model::{Frame, Language, Origin, Profile, units};
 
@@ -38,7 +37,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     options.subtitle = Some(format!(
         "{} of {} memory. Orange: your code. Blue: other Python. Green: other compiled code.",
         units::size(total(&stacks)),
-        memory_in_prose(profile.memory),
+        profile.memory.in_prose(),
     ));
     draw(options, stacks.into_iter().collect(), out)
 }
@@ -82,7 +81,7 @@ pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io:
     options.subtitle = Some(format!(
         "{} of {} memory, {} since {}. Red grew, blue shrank.",
         units::size(total(&later)),
-        memory_in_prose(after.memory),
+        after.memory.in_prose(),
         units::change(total(&later) as f64 - total(&earlier) as f64),
         title(unlike(&before.title, &after.title)),
     ));
@@ -135,7 +134,7 @@ fn draw(mut options: Options, mut rows: Vec<(String, u64)>, out: &mut dyn Write)
 fn write_empty(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let title = title(&profile.title).replace('&', "&amp;");
     let title = title.replace('<', "&lt;").replace('>', "&gt;");
-    let memory = memory_in_prose(profile.memory);
+    let memory = profile.memory.in_prose();
     writeln!(
         out,
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="80" font-family="monospace" text-anchor="middle">

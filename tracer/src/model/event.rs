@@ -98,7 +98,7 @@ pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
     pub command: String,
-    /// From `RANK`, `SLURM_PROCID` or `LOCAL_RANK`.
+    /// From `RANK`, `LOCAL_RANK` or `SLURM_PROCID`.
     pub rank: Option<u32>,
 }
 
@@ -112,6 +112,16 @@ pub enum Ending {
     /// Replaced by another program, which is announced as a new process with the same PID.
     Exec,
     Unknown,
+}
+
+impl Ending {
+    /// From a status as `wait` gives it.
+    pub fn of_status(status: i32) -> Self {
+        match status & 0x7f {
+            0 => Self::Exited(status >> 8 & 0xff),
+            signal => Self::Signalled(signal),
+        }
+    }
 }
 
 /// What began an epoch.

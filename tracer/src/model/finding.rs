@@ -105,7 +105,7 @@ impl Row {
 
     /// `train.py:88 log_metrics`.
     pub fn label(&self) -> String {
-        self.blamed_frame().map_or_else(|| "(no stack)".to_owned(), Frame::label)
+        Frame::label_at(&self.stack, self.blamed)
     }
 
     /// What `live_blocks` counts.

@@ -88,4 +88,9 @@ impl Frame {
             None => self.function.clone(),
         }
     }
+
+    pub(super) fn label_at(stack: &Stack, index: Option<usize>) -> String {
+        let frame = index.and_then(|index| stack.get(index));
+        frame.map_or_else(|| "(no stack)".to_owned(), |frame| frame.label())
+    }
 }

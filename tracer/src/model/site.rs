@@ -20,6 +20,16 @@ pub enum Memory {
     Pinned,
 }
 
+impl Memory {
+    pub fn in_prose(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Gpu => "GPU",
+            Self::Pinned => "pinned",
+        }
+    }
+}
+
 /// Why a write made a page resident.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Touch {

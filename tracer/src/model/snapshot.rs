@@ -1,7 +1,8 @@
 //! Everything known about a job at one moment: what the TUI draws and a report prints.
 
 use super::{
-    Device, Ending, HeapMode, Limit, Losses, Nanos, NodeRow, Outlier, Rate, Row, Stack, TraceInfo,
+    Device, Ending, Frame, HeapMode, Limit, Losses, Nanos, NodeRow, Outlier, Rate, Row, Stack,
+    TraceInfo,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -177,6 +178,13 @@ pub struct Holder {
     pub stack: Stack,
     /// The index in `stack` of the frame that takes the blame.
     pub blamed: Option<usize>,
+}
+
+impl Holder {
+    /// `train.py:88 log_metrics`.
+    pub fn label(&self) -> String {
+        Frame::label_at(&self.stack, self.blamed)
+    }
 }
 
 /// Where the change in the job's host memory went.

@@ -169,7 +169,7 @@ impl App {
     fn export(&mut self) {
         let memory = self.memory();
         self.requests.push(Request::Export { memory, epoch: self.epoch_in_latest() });
-        self.say(format!("Exporting a flame graph of {} memory...", text::memory(memory)));
+        self.say(format!("Exporting a flame graph of {} memory...", memory.in_prose()));
     }
 
     fn mark(&mut self) {

@@ -4,9 +4,7 @@ use ratatui::buffer::CellWidth;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::model::{
-    Device, Ending, Forecast, Gauge, HeapMode, Memory, Rate, Snapshot, Status, units,
-};
+use crate::model::{Device, Ending, Forecast, Gauge, HeapMode, Rate, Snapshot, Status, units};
 
 /// More than any screen shows of one string. It bounds the work that the job's text can cause.
 const LONGEST: usize = 4000;
@@ -170,14 +168,6 @@ pub fn heap_mode(mode: HeapMode) -> &'static str {
         HeapMode::Auto => "auto",
         HeapMode::Always => "always",
         HeapMode::Off => "off",
-    }
-}
-
-pub fn memory(memory: Memory) -> &'static str {
-    match memory {
-        Memory::Host => "host",
-        Memory::Gpu => "GPU",
-        Memory::Pinned => "pinned",
     }
 }
 

@@ -99,7 +99,7 @@ impl Tracer {
         let ledger = &mut tracee.ledger;
         let device = match (ledger.gpu.layer_at(address), ledger.mappings.region_at(address)) {
             (Some(Layer::Driver(device)), _) => device,
-            (None, None | Some(Region::Reservation | Region::File)) => None,
+            (None, None | Some(Region::Reservation | Region::File | Region::PrivateFile)) => None,
             _ => return None,
         };
         tracee.gpu.note_thread(report.record.thread);

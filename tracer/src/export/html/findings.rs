@@ -1,7 +1,7 @@
 //! A card for each finding: the verdict, its curve and its stack.
 
 use super::{SECTION_BYTES, chart, name, prose, within};
-use crate::export::{memory_in_prose, text::phrases};
+use crate::export::text::phrases;
 use crate::model::{
     Frame, Origin, Row, Snapshot, Verdict,
     units::{size, without_templates},
@@ -34,7 +34,7 @@ fn card(snapshot: &Snapshot, row: &Row, verdict: &Verdict) -> String {
         0..=MAX_PLACES => {}
         count => places.push(format!("and {} more", count - MAX_PLACES)),
     }
-    let mut live = format!("{} of {} memory", size(row.live_bytes), memory_in_prose(row.memory));
+    let mut live = format!("{} of {} memory", size(row.live_bytes), row.memory.in_prose());
     live.extend(row.device.map(|_| format!(" on {}", phrases::device(row.device))));
     let facts = [
         ("Rate", phrases::rate(row.rate).unwrap_or_else(|| "not growing now".to_owned())),

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{NAME_CHARACTERS, cut};
+use crate::export::folded;
 use crate::export::profile::{NO_STACK, Table};
-use crate::export::{folded, memory_in_prose};
 use crate::model::{Frame, Language, Memory, Origin, Profile, Stack, units::without_templates};
 
 /// Frames below this depth count as their caller's.
@@ -160,7 +160,7 @@ impl Tree {
         let names = Vec::from_iter(names.values.iter().map(|&name| &self.names[name]));
         let is_folded = self.widest.iter().skip(1).any(|widest| (1..thinnest).contains(widest));
         let mut json = inert(&json!({
-            "memory": memory_in_prose(self.memory),
+            "memory": self.memory.in_prose(),
             "thinnest": is_folded.then_some(thinnest),
             "names": names,
             "nodes": nodes.as_flattened(),

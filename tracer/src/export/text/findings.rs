@@ -1,10 +1,9 @@
 //! The parts of the report that point at lines of code.
 
-use super::super::memory_in_prose;
 use super::page::Page;
 use super::{nodes, phrases, stack};
 use crate::model::units::{duration, size};
-use crate::model::{GpuFailureReport, Holder, Memory, Row, Snapshot, Verdict, on_host};
+use crate::model::{GpuFailureReport, Memory, Row, Snapshot, Verdict, on_host};
 
 const MAX_IN_FULL: usize = 10;
 const MAX_IN_BRIEF: usize = 20;
@@ -30,7 +29,7 @@ pub fn findings(page: &mut Page, snapshot: &Snapshot) {
 
 fn finding(page: &mut Page, row: &Row, verdict: &Verdict) {
     page.field("Rate", &phrases::rate(row.rate).unwrap_or_else(|| "not growing now".to_owned()));
-    let mut live = format!("{} of {} memory", size(row.live_bytes), memory_in_prose(row.memory));
+    let mut live = format!("{} of {} memory", size(row.live_bytes), row.memory.in_prose());
     if row.memory == Memory::Gpu && row.device.is_some() {
         live += &format!(" on {}", phrases::device(row.device));
     }
@@ -68,7 +67,7 @@ pub fn gpu_failures(page: &mut Page, failures: &[GpuFailureReport]) {
         page.field("At the time", &phrases::known_sizes(&totals));
         stack::write(page, &failure.asked_by.stack, failure.asked_by.blamed);
         for (index, holder) in failure.holders.iter().take(MAX_HOLDERS).enumerate() {
-            let line = format!("{:>8}  {}", size(holder.bytes), holder_label(holder));
+            let line = format!("{:>8}  {}", size(holder.bytes), holder.label());
             page.field_line(if index == 0 { "Held by" } else { "" }, &line);
         }
     }
@@ -94,10 +93,5 @@ fn kind(verdict: &Verdict) -> String {
 }
 
 fn amount(row: &Row) -> String {
-    format!("  {:>8}  {:<7}", size(row.live_bytes), memory_in_prose(row.memory))
-}
-
-fn holder_label(holder: &Holder) -> String {
-    let blamed = holder.blamed.and_then(|index| holder.stack.get(index));
-    blamed.map_or_else(|| "(no stack)".to_owned(), |frame| frame.label())
+    format!("  {:>8}  {:<7}", size(row.live_bytes), row.memory.in_prose())
 }

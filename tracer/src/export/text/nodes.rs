@@ -1,6 +1,5 @@
 //! The parts of the report that tell many recordings apart.
 
-use super::super::memory_in_prose;
 use super::findings::more;
 use super::page::{Page, clip};
 use super::phrases;
@@ -15,7 +14,7 @@ pub fn outliers(page: &mut Page, snapshot: &Snapshot) {
             "{}: {} of {} memory per epoch, against a median of {}, most of all at {}",
             outlier.place(),
             change(outlier.rate.per_epoch),
-            memory_in_prose(outlier.memory),
+            outlier.memory.in_prose(),
             change(outlier.usual.per_epoch),
             outlier.line,
         );

@@ -1,7 +1,7 @@
 //! A stack, shortened to the frames that a reader needs.
 
 use super::page::Page;
-use crate::model::{Frame, Origin, Stack};
+use crate::model::{Frame, Origin, Stack, units::without_templates};
 
 /// These show what was allocated, whoever's code they are.
 const INNERMOST: usize = 4;
@@ -25,12 +25,12 @@ pub fn write(page: &mut Page, stack: &Stack, blamed: Option<usize>) {
     for run in indexes.chunk_by(|&left, &right| !kept(left) && !kept(right)) {
         match *run {
             [index] if Some(index) == blamed => {
-                line(format!("> {}", stack[index].label()));
+                line(format!("> {}", without_templates(&stack[index].label())));
                 if let Some(source) = &stack[index].source {
                     line(format!(">     {}", source.trim().replace('\t', " ")));
                 }
             }
-            [index] => line(format!("  {}", stack[index].label())),
+            [index] => line(format!("  {}", without_templates(&stack[index].label()))),
             _ if run.iter().any(|&index| is_own(&stack[index])) => {
                 line(format!("  ... {} frames", run.len()));
             }

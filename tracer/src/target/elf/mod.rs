@@ -127,6 +127,7 @@ impl Elf {
     }
 
     /// The address of the byte stored at `file_offset`.
+    #[cfg(test)]
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
         self.loads()
             .find(|load| (load.offset..load.offset + load.size).contains(&file_offset))

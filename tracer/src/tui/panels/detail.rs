@@ -59,7 +59,7 @@ fn title(row: &Row, snapshot: &Snapshot) -> Line<'static> {
 }
 
 fn facts(row: &Row, snapshot: &Snapshot, width: usize) -> Vec<Line<'static>> {
-    let mut now = format!("{} of {} memory", units::size(row.live_bytes), text::memory(row.memory));
+    let mut now = format!("{} of {} memory", units::size(row.live_bytes), row.memory.in_prose());
     if row.memory == Memory::Gpu {
         now += &format!(" on {}", text::device(row.device));
     }

@@ -14,7 +14,7 @@ use crate::tui::tree::{ROOT, Tree};
 pub fn draw(mut pane: Pane, app: &mut App) {
     let memory = app.memory();
     let Some(graph) = app.graph.as_mut().filter(|graph| graph.profile.memory == memory) else {
-        return pane.line(format!("Waiting for a profile of {} memory...", text::memory(memory)));
+        return pane.line(format!("Waiting for a profile of {} memory...", memory.in_prose()));
     };
     let remarks = [
         (graph.zoom != ROOT).then(|| "zoomed".to_owned()),
@@ -22,7 +22,7 @@ pub fn draw(mut pane: Pane, app: &mut App) {
         (!app.filter.is_empty()).then(|| format!("/{}", text::clip(&app.filter, 12))),
     ];
     let remarks: String = remarks.into_iter().flatten().map(|remark| remark + "  ").collect();
-    let heading = format!("Live {} memory  ", text::memory(memory));
+    let heading = format!("Live {} memory  ", memory.in_prose());
     let room = pane.width().saturating_sub(heading.len() + text::width(&remarks));
     pane.line(vec![
         Span::styled(heading, theme::STRONG),

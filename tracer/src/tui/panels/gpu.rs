@@ -5,7 +5,7 @@ use ratatui::text::Line;
 use super::pane::{Pane, labelled};
 use super::table::{Table, left, right};
 use super::{detail, sites, theme};
-use crate::model::{Gpu, GpuFailureReport, Holder, Memory, Snapshot, on_host, units};
+use crate::model::{Gpu, GpuFailureReport, Memory, Snapshot, on_host, units};
 use crate::tui::app::App;
 use crate::tui::text::{self, Per, known_size};
 
@@ -104,7 +104,7 @@ fn failure(report: &GpuFailureReport, width: usize) -> Vec<Line<'static>> {
         on_host(&report.host, report.pid),
         text::device(report.device),
         units::size(report.requested_bytes),
-        blamed(&report.asked_by),
+        report.asked_by.label(),
     );
     let state = format!(
         "in use {}, pool held {}, free {}",
@@ -115,12 +115,7 @@ fn failure(report: &GpuFailureReport, width: usize) -> Vec<Line<'static>> {
     let mut lines = labelled("! ", &what, theme::ALARM, width, 3);
     lines.extend(labelled("  ", &state, theme::PLAIN, width, 2));
     lines.extend(report.holders.iter().take(LISTED_HOLDERS).map(|holder| {
-        Line::from(format!("  {:>8} held by {}", units::size(holder.bytes), blamed(holder)))
+        Line::from(format!("  {:>8} held by {}", units::size(holder.bytes), holder.label()))
     }));
     lines
-}
-
-fn blamed(holder: &Holder) -> String {
-    let frame = holder.blamed.and_then(|at| holder.stack.get(at));
-    frame.map_or_else(|| "(no stack)".to_owned(), |frame| frame.label())
 }
