@@ -1,6 +1,6 @@
 //! Growth of an allocator's heap that no line's live blocks account for.
 
-use super::pages::lead;
+use super::pages::{lead, still_growing};
 use crate::{
     analysis::{
         bundle::{Bundle, rise},
@@ -25,7 +25,13 @@ pub fn gapped(view: &View<'_>) -> Vec<Finding> {
     members.retain(|member| !view.is_import(member));
     let heap = view.at_full_speed(members);
     let shape = view.judge(&heap.floors, 1, view.grain(&heap), view.host_bytes());
-    let shape = corrected(view, &heap, shape);
+    let shape = match corrected(view, &heap, shape) {
+        // A job does less in some slices of time than in others, which can bend a line a little.
+        bent @ Shape::Plateau { .. } if !view.periods.are_epochs => {
+            still_growing(&heap.floors, 0.6, false).unwrap_or(bent)
+        }
+        shape => shape,
+    };
     let Some(per_second) = view.pace(&heap, shape) else { return Vec::new() };
     let owners = owners(view, Layer::Heap, &heap.seats(), (shape, per_second));
     if owners.is_empty() {

@@ -101,7 +101,7 @@ pub fn copy_on_write(view: &View<'_>, others: &[Finding]) -> Option<Finding> {
         Shape::Growing { .. } if !is_copying => return None,
         // It always slows, as fewer pages are left to copy.
         plateau @ Shape::Plateau { .. } if is_copying => {
-            still_growing(&faults.floors).unwrap_or(plateau)
+            still_growing(&faults.floors, 0.25, true).unwrap_or(plateau)
         }
         shape => shape,
     };
@@ -144,17 +144,17 @@ fn oldest_sharer(view: &View<'_>) -> Nanos {
     sharers.map(|process| view.settled - process.born).max().unwrap_or(0)
 }
 
-/// Growth at the pace of the last third, if that is still a fair part of the pace overall.
-fn still_growing(floors: &[f64]) -> Option<Shape> {
+/// Growth at the pace of the last third, if that is still this `part` of the pace overall.
+pub fn still_growing(floors: &[f64], part: f64, strong: bool) -> Option<Shape> {
     let floors = known(floors);
     let since = floors.len() * 2 / 3;
     let (slope, (least, _)) =
         (trend::slope(&floors[since..]), trend::slope_range(&floors[since..]));
     let overall = rise(&floors) / floors.len() as f64;
-    (least > 0.0 && slope > overall / 4.0).then_some(Shape::Growing {
+    (least > 0.0 && slope > overall * part).then_some(Shape::Growing {
         slope,
         since: 0,
         stairs: None,
-        strong: true,
+        strong,
     })
 }

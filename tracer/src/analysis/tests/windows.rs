@@ -128,3 +128,21 @@ fn what_grew_in_a_window_at_start_up_is_not_blamed_for_a_later_leak() {
         assert_eq!(evidence(&row).contains("page faults"), !has_later_windows);
     }
 }
+
+#[test]
+fn a_leak_in_a_job_that_slows_a_little_is_still_a_leak_and_a_cache_that_fills_is_not() {
+    for (time_constant, kind) in [(900.0, Kind::Leak), (150.0, Kind::Plateau)] {
+        let mut story = Story::new();
+        let level = |tick: u64| time_constant * (1.0 - (-(tick as f64) / time_constant).exp());
+        let bytes = |tick| (level(tick) * MIB as f64) as u64;
+        for tick in 1..=600 {
+            if let Some(open_for) = in_window(&mut story, Probes::Heap, tick) {
+                story.level(Layer::Heap, "keep", bytes(tick) - bytes(tick - open_for));
+            }
+            story.level(HEAP_PAGES, "load", bytes(tick));
+            story.resident(bytes(tick));
+            story.pass();
+        }
+        story.only(kind, kind == Kind::Leak, "keep");
+    }
+}
