@@ -44,3 +44,24 @@ fn a_closed_pipe_is_no_error() {
         output(&mut shell(&scratch, &script)).success();
     }
 }
+
+#[test]
+fn a_later_interrupt_gives_up_a_report_that_nobody_reads() {
+    need!(root());
+    let scratch = Scratch::new();
+    let mut job = obedient_job(&scratch);
+    // The pipe is full before memcreep starts.
+    let script = "mkfifo p; exec 3<>p; dd if=/dev/zero of=p oflag=nonblock 2>/dev/null || true
+                  exec $MEMCREEP attach $1 -o a.mcr >&3";
+    let attach = Process::spawn(shell(&scratch, script).arg(job.pid().to_string()));
+    let recording = Recording { path: scratch.path("a.mcr") };
+    let opens = || output(&mut recording.command("report", &[])).status.success();
+    wait_until("the trace to begin", || opens().then_some(()));
+    wait_until("memcreep to give up", || {
+        attach.signal(Signal::INT);
+        (!attach.is_running()).then_some(())
+    });
+    assert_eq!(attach.wait().status.code(), Some(130));
+    assert!(opens());
+    order(&mut job, "step");
+}
