@@ -18,6 +18,8 @@ pub struct Owner {
     pub seats: Vec<(usize, f64)>,
     /// What it gained in the windows, and its share of what the heap's pages gained meanwhile.
     pub gains: (f64, f64),
+    /// A line that is not blamed, though it gained about as much.
+    pub rival: Option<StackId>,
 }
 
 /// Largest first, and empty if the windows do not show who. `seats` share a growth of this shape,
@@ -37,12 +39,12 @@ pub fn owners(
         let Some((look, risers)) = looks(view, layer, *seat, shape).find_map(with_risers) else {
             continue;
         };
-        // CPython's free lists are the worst of them, so there only the largest is believed.
-        let minor = if layer == Layer::Objects { 1.0 } else { MINOR };
+        let (risers, rival) =
+            if layer == Layer::Objects { keeper(view, &risers) } else { (risers, None) };
         for ((stack, gain), share) in
-            shares(risers.into_iter().map(|riser| (riser, riser.1)), minor)
+            shares(risers.into_iter().map(|riser| (riser, riser.1)), MINOR)
         {
-            let new = Owner { stack, share: 0.0, seats: Vec::new(), gains: (0.0, 0.0) };
+            let new = Owner { stack, share: 0.0, seats: Vec::new(), gains: (0.0, 0.0), rival };
             let owner = by_line.entry(view.job.lines.get(stack).line).or_insert(new);
             owner.share += share * seat_share;
             owner.gains = (owner.gains.0 + gain, owner.gains.1 + look.pages * share);
@@ -56,6 +58,33 @@ pub fn owners(
     let finish =
         |(owner, share): (Owner, f64)| Owner { share, seats: shares(owner.seats, 0.0), ..owner };
     shares(weighed, MINOR).into_iter().map(finish).collect()
+}
+
+/// The one riser that is believed among Python objects, and its rival.
+///
+/// CPython's free lists hand the dicts, lists and floats that one line drops to the line that keeps
+/// them, so the first seems to gain. That can outweigh any one line of the keeper, whose objects
+/// are often built over several. So the function is chosen first, and then its line.
+fn keeper(view: &View<'_>, risers: &[(StackId, f64)]) -> (Vec<(StackId, f64)>, Option<StackId>) {
+    const CLOSE: f64 = 0.75;
+    let lines = &view.job.lines;
+    let function = |stack| {
+        let frame = &lines.stack(stack)[lines.get(stack).index?];
+        Some((&frame.file, &frame.function))
+    };
+    let in_function = |stack| -> f64 {
+        let beside = risers.iter().filter(|(other, _)| function(*other) == function(stack));
+        beside.map(|(_, gain)| gain).sum()
+    };
+    let keeper = risers
+        .iter()
+        .copied()
+        .max_by(|a, b| in_function(a.0).total_cmp(&in_function(b.0)).then(a.1.total_cmp(&b.1)));
+    let is_rival = |(other, gain): &&(StackId, f64)| {
+        keeper.is_some_and(|(stack, kept)| *other != stack && *gain >= kept * CLOSE)
+    };
+    let rival = risers.iter().filter(is_rival).max_by(|a, b| a.1.total_cmp(&b.1));
+    (Vec::from_iter(keeper), rival.map(|(stack, _)| *stack))
 }
 
 /// The lines that gained about as much as a pool that grows at `pace`, if any did.

@@ -31,6 +31,11 @@ pub fn findings(view: &View<'_>) -> Vec<Finding> {
             "That is measured in Python's object arenas. While its object allocator was probed, this \
              line's objects were the ones that stayed.",
         );
+        if let Some(rival) = owner.rival {
+            let rival = view.job.lines.holder(rival, 0).label();
+            let why = format!("So did about as many of those from {rival}, so look there too.");
+            finding.doubt(Confidence::Medium, &why);
+        }
         Some(finding)
     };
     owners.into_iter().filter_map(finding).collect()

@@ -69,10 +69,12 @@ impl Story {
         }
         let id = StackId(self.stacks.len() as u32);
         let mut frames = Vec::new();
-        for (depth, function) in (0..).zip(path.split(';')) {
+        for (depth, place) in (0..).zip(path.split(';')) {
+            let (function, line) = place.split_once(':').unwrap_or((place, ""));
+            let line = line.parse().ok();
             let (file, language) = (Some("train.py".into()), Language::Python);
             let origin = if function.starts_with('_') { Origin::Library } else { Origin::User };
-            let frame = Frame { file, language, origin, ..Frame::marker(function) };
+            let frame = Frame { file, line, language, origin, ..Frame::marker(function) };
             frames.push(FrameId(id.0 * 16 + depth));
             self.tell(Event::Frame { id: frames[depth as usize], frame });
         }

@@ -75,6 +75,26 @@ fn arenas_are_blamed_on_the_objects_that_stay_or_else_on_a_guess() {
 }
 
 #[test]
+fn objects_built_over_several_lines_outweigh_one_line_that_feeds_the_free_lists() {
+    for (parsed, confidence) in [(20, Confidence::High), (50, Confidence::Medium)] {
+        let mut story = Story::new();
+        story.epochs(20, |story, tick| {
+            if let Some(open_for) = in_window(story, Probes::Objects, tick) {
+                for (line, gain) in [("keep:1", 25), ("keep:2", 45), ("parse:9", parsed)] {
+                    story.level(Layer::Objects, line, open_for * gain * MIB / 100);
+                }
+            }
+            story.level(Layer::Arena, "parse:9", tick * MIB);
+            story.resident(tick * MIB);
+        });
+        let row = story.only(Kind::Leak, true, "keep");
+        assert_eq!(row.label(), "train.py:2 keep");
+        assert_eq!(row.verdict.as_ref().unwrap().confidence, confidence);
+        assert_eq!(evidence(&row).contains("train.py:9 parse"), confidence == Confidence::Medium);
+    }
+}
+
+#[test]
 fn a_window_that_saw_little_of_the_growth_does_not_lower_the_rate() {
     let mut story = Story::new();
     story.epochs(60, |story, tick| {
