@@ -54,24 +54,28 @@ impl Traced {
             assert!(gpu["reserved_bytes"].is_null(), "{gpu:#}");
         }
     }
+}
 
-    /// Ends the job. Each function holds what it claimed, and nothing else holds anything.
-    fn check_functions(self) -> (Recording, Report) {
-        let recording = self.trace.finish();
-        for memory in ["gpu", "pinned"] {
-            let mut claimed = BTreeMap::<&str, i64>::new();
-            for claim in self.claims.iter().filter(|claim| claim.memory == memory) {
-                *claimed.entry(&claim.function).or_default() += claim.bytes as i64;
-            }
-            let folded = recording.folded(&["--memory", memory]);
-            let seen = claimed.keys().map(|function| (*function, folded.bytes(&[function])));
-            assert_eq!(BTreeMap::from_iter(seen), claimed, "{}", folded.0);
-            assert!(folded.bytes(&[]) > 0);
-            assert_eq!(folded.bytes(&[]), claimed.values().sum::<i64>(), "{}", folded.0);
+/// Ends the job, of which nothing may have been missed.
+fn finish(trace: Trace) -> (Recording, Report) {
+    let recording = trace.finish();
+    let report = recording.report();
+    assert_eq!(report["complete"], true, "{:#}", report["tracing"]);
+    (recording, report)
+}
+
+/// Each function holds what it claimed, and nothing else holds anything.
+fn check_functions(claims: &[Claim], recording: &Recording) {
+    for memory in ["gpu", "pinned"] {
+        let mut claimed = BTreeMap::<&str, i64>::new();
+        for claim in claims.iter().filter(|claim| claim.memory == memory) {
+            *claimed.entry(&claim.function).or_default() += claim.bytes as i64;
         }
-        let report = recording.report();
-        assert_eq!(report["complete"], true, "{:#}", report["tracing"]);
-        (recording, report)
+        let folded = recording.folded(&["--memory", memory]);
+        let seen = claimed.keys().map(|function| (*function, folded.bytes(&[function])));
+        assert_eq!(BTreeMap::from_iter(seen), claimed, "{}", folded.0);
+        assert!(folded.bytes(&[]) > 0);
+        assert_eq!(folded.bytes(&[]), claimed.values().sum::<i64>(), "{}", folded.0);
     }
 }
 
@@ -88,7 +92,9 @@ fn driver_calls(environment: &[(&str, &str)]) {
     let mut job = machine.job("driver_calls.c", DRIVER);
     let traced = Traced::run(&machine, job.envs(environment.iter().copied()));
     traced.check_devices();
-    let (_, report) = traced.check_functions();
+    // Once the job has exited, an export may show a moment at which its threads still ran.
+    check_functions(&traced.claims, &traced.trace.recording);
+    let (_, report) = finish(traced.trace);
     assert!(list(&report["gpu_failures"]).is_empty(), "{:#}", report["gpu_failures"]);
 }
 
@@ -106,7 +112,8 @@ fn runtime_calls(machine: &Machine, flags: &str) -> Folded {
     let traced =
         Traced::run(machine, &machine.job("runtime_calls.c", &format!("{RUNTIME} {flags}")));
     traced.check_devices();
-    let (recording, report) = traced.check_functions();
+    let (recording, report) = finish(traced.trace);
+    check_functions(&traced.claims, &recording);
     assert_eq!(check_refusal(&report)["device"], 1);
     recording.folded(&["--memory", "gpu"])
 }
@@ -138,7 +145,8 @@ fn a_bfc_allocators_blocks_are_exact_and_its_exceptions_are_caught() {
     let traced =
         Traced::run(&machine, &machine.job("bfc_calls.cc", &format!("{framework} {DRIVER}")));
     let held = traced.on_device(1);
-    let (_, report) = traced.check_functions();
+    let (recording, report) = finish(traced.trace);
+    check_functions(&traced.claims, &recording);
     let holders = list(&check_refusal(&report)["holders"]);
     assert_eq!(holders.iter().map(|holder| holder["bytes"].as_u64().unwrap()).sum::<u64>(), held);
 }
